@@ -1,0 +1,68 @@
+"""`autograd.grad`: a backward pass that returns its gradients."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from minigrad.engine.creation import zeros_like
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.graph import free
+from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: TensorLike | Sequence[TensorLike | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """Σ grad_output · ∂output/∂input, for each input. No `.grad` changes.
+
+    An input that no output depends on is an error. With `allow_unused` its gradient is None, and
+    with `materialize_grads` it is zeros. The other arguments are those of `Tensor.backward`.
+    """
+    unsupported(
+        "autograd.grad",
+        only_inputs=None if only_inputs else False,
+        is_grads_batched=is_grads_batched or None,
+    )
+    outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
+    inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    wanted = nodes_of(inputs, "input")
+    nodes, found = differentiate(outputs, _seeds(grad_outputs, outputs), set(wanted), create_graph)
+    grads = []
+    for position, (tensor, node) in enumerate(zip(inputs, wanted, strict=True)):
+        if node not in found and not (allow_unused or materialize_grads):
+            raise RuntimeError(
+                f"the output does not depend on input {position}, {describe(tensor)}."
+                " If that is as it should be, pass allow_unused=True"
+            )
+        if node not in found and materialize_grads:
+            found[node] = zeros_like(tensor, requires_grad=create_graph)
+        grads.append(found.get(node))
+    if not (create_graph if retain_graph is None else retain_graph):
+        free(nodes)
+    return tuple(grads)
+
+
+def _seeds(given: Any, outputs: Sequence[Tensor]) -> Sequence[TensorLike | None]:
+    """One gradient, or None, for each output."""
+    if given is None:
+        return [None] * len(outputs)
+    if not isinstance(given, list | tuple):
+        given = [given]
+    elif len(outputs) == 1 and outputs[0].ndim and _depth(given) == outputs[0].ndim:
+        given = [given]  # the list is the one gradient, and not a list of gradients
+    if len(given) != len(outputs):
+        raise ValueError(f"there are {len(outputs)} outputs, but {len(given)} grad_outputs")
+    return given
+
+
+def _depth(x: Any) -> int:
+    if isinstance(x, list | tuple):
+        return 1 + (_depth(x[0]) if x else 0)
+    return -1 if x is None else getattr(x, "ndim", 0)

@@ -1,0 +1,58 @@
+"""Reading the arguments that many functions share: dims and sizes."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+from minigrad.engine.errors import describe
+from minigrad.ops.op import Shape
+
+Dims: TypeAlias = int | Sequence[int] | None
+P = ParamSpec("P")
+R = TypeVar("R")
+
+NUMPY_SPELLING = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def numpy_spelling(function: Callable[P, R]) -> Callable[P, R]:
+    """Let `axis=` and `keepdims=` stand for `dim=` and `keepdim=`."""
+
+    @functools.wraps(function)
+    def respelt(*args: P.args, **kwargs: P.kwargs) -> R:
+        for theirs, ours in NUMPY_SPELLING.items() if kwargs else ():
+            if theirs in kwargs:
+                if ours in kwargs:
+                    raise TypeError(f"{function.__name__} got both {ours}= and {theirs}=; pass one")
+                kwargs[ours] = kwargs.pop(theirs)
+        return function(*args, **kwargs)
+
+    return respelt
+
+
+def axis_of(x: Any, dim: int, extra: int = 0) -> int:
+    """`dim` of x, counted from the front. `extra` allows for axes about to be added."""
+    count = max(x.ndim + extra, 1)  # as in PyTorch, a scalar answers to dim 0
+    if not -count <= operator.index(dim) < count:
+        raise IndexError(
+            f"dim {dim} is out of range for {describe(x)}; use {-count} to {count - 1}"
+        )
+    return operator.index(dim) % count
+
+
+def axes_of(x: Any, dims: Dims) -> Shape:
+    """The axes of x that `dims` names. Naming none means all of them."""
+    listed = () if dims is None else sizes((dims,))
+    if not listed:
+        return tuple(range(x.ndim))
+    axes = tuple(axis_of(x, dim) for dim in listed)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"dims {listed} name one axis of {describe(x)} twice")
+    return axes if x.ndim else ()
+
+
+def sizes(args: Sequence[Any]) -> Shape:
+    """Whole numbers that were passed one by one, or as one sequence: f(2, 3) or f((2, 3))."""
+    if len(args) == 1 and (isinstance(args[0], Sequence) or getattr(args[0], "ndim", 0) == 1):
+        args = args[0]
+    return tuple(map(operator.index, args))

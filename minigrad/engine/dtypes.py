@@ -1,0 +1,100 @@
+"""Which dtype a result has, and how outside data becomes an array of our own."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.ops.identity import cast
+from minigrad.ops.op import Array, Op, Operand
+
+DType: TypeAlias = np.dtype[Any]
+
+_default: DType = np.dtype(np.float64)
+
+
+def get_default_dtype() -> DType:
+    """The dtype that Python floats get: float64, unless `set_default_dtype` has changed it."""
+    return _default
+
+
+def set_default_dtype(d: Any, /) -> None:
+    """Give Python floats and new tensors the floating-point dtype `d`."""
+    global _default
+    if (dtype := as_dtype(d)).kind != "f":
+        raise TypeError(f"the default dtype must be a floating-point one, not {dtype}")
+    _default = dtype
+
+
+def as_dtype(dtype: Any) -> DType:
+    """`dtype` as NumPy's object for it, or the default for None."""
+    dtype = _default if dtype is None else np.dtype(dtype)
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise TypeError(f"a tensor holds booleans, integers or real numbers, not {dtype.name}")
+    return np.dtype(dtype.name) if not dtype.isbuiltin else dtype
+
+
+def own_array(data: Any, dtype: Any = None) -> Array:
+    """A copy of `data`, out of reach of the caller's later writes."""
+    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        raise TypeError("a tensor cannot keep an array's mask; pass array.filled(value)")
+    array = np.array(data)
+    if array.dtype == object:
+        raise TypeError(
+            f"a tensor holds numbers, and this {type(data).__name__} is not all numbers"
+        )
+    found = as_dtype(array.dtype)
+    if dtype is None:
+        dtype = _default if found == np.float64 and type(data) in (float, list, tuple) else found
+    array = array.astype(as_dtype(dtype), copy=False)
+    return array if array.ndim else array[()]  # NumPy's scalars are quicker than 0-d arrays
+
+
+def is_literal(x: Any) -> bool:
+    """Numbers and lists fit in with the arrays beside them, and never widen their dtype."""
+    plain = isinstance(x, int | float | list | tuple | range | np.generic)
+    return plain or (isinstance(x, np.ndarray) and x.ndim == 0)
+
+
+def common_dtype(operands: Sequence[Any], floats: bool = False) -> DType:
+    """The widest float among the arrays; without one, the default float or the widest integer."""
+    firm: list[DType] = []
+    literal: list[DType] = []
+    for x in operands:
+        dtype = getattr(x, "dtype", None)
+        dtype = as_dtype(dtype) if isinstance(dtype, np.dtype) else own_array(x).dtype
+        (literal if is_literal(x) else firm).append(dtype)
+    if wide := [dtype for dtype in firm if dtype.kind == "f"]:
+        return np.result_type(*wide)
+    if floats or any(dtype.kind == "f" for dtype in literal):
+        return _default
+    return np.result_type(*([dtype for dtype in firm if dtype.kind != "b"] or firm + literal))
+
+
+def shared_float(op: Op, operands: Sequence[Any]) -> DType | None:
+    """In the everyday case, of tensors of one float dtype and Python numbers, that dtype."""
+    dtype = None
+    for x in operands[op.numeric]:
+        if isinstance(x, Operand):
+            if dtype is None:
+                dtype = x._data.dtype
+            elif x._data.dtype is not dtype:
+                return None
+        elif type(x) is not float and type(x) is not int:
+            return None
+    return dtype if dtype is not None and dtype.kind == "f" else None
+
+
+def promote(op: Op, operands: Sequence[Any]) -> list[Any]:
+    """The operands, with the numeric ones in their common dtype."""
+    operands = list(operands)
+    if numeric := operands[op.numeric]:
+        dtype = common_dtype(numeric, op.floats)
+        operands[op.numeric] = [_converted(x, dtype) for x in numeric]
+    return operands
+
+
+def _converted(x: Any, dtype: DType) -> Any:
+    if isinstance(x, Operand):
+        return x if x._data.dtype == dtype else cast(x, dtype=dtype)
+    return np.asanyarray(x, dtype)

@@ -1,0 +1,34 @@
+"""Putting names and shapes into error messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.ops.op import Op, Operand
+
+MOST_SHOWN = 4
+
+
+def describe(x: Any) -> str:
+    """For example "w of shape (3, 2)"."""
+    if isinstance(x, Operand):
+        return f"{getattr(x, 'name', None) or 'a tensor'} of shape {x._data.shape}"
+    if isinstance(x, np.ndarray):
+        return f"an array of shape {x.shape}"
+    return repr(x) if np.isscalar(x) or x is None else f"a {type(x).__name__}"
+
+
+def failed(op: Op, operands: Sequence[Any], error: Exception) -> Exception:
+    """NumPy's error again, as a built-in one that says which op met which operands."""
+    kind = next(k for k in (IndexError, ValueError, TypeError) if isinstance(error, k))
+    shown = " and ".join(describe(x) for x in operands[:MOST_SHOWN])
+    more = f" and {len(operands) - MOST_SHOWN} more" if len(operands) > MOST_SHOWN else ""
+    return kind(f"{str(error).strip()} (in {op.name}, of {shown}{more})")
+
+
+def unsupported(function: str, **arguments: Any) -> None:
+    """Refuse any of these arguments that was given. They only hold PyTorch's positions."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise TypeError(f"{function} does not support {name}={value!r}")

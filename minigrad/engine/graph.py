@@ -1,0 +1,89 @@
+"""The graph: one Node for each value that a gradient can reach."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Collection, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+from minigrad.ops.op import Array, Op, Value
+
+_clock = itertools.count()
+
+
+class Node:
+    """How one value was made. A leaf, which no op made, has no `op`.
+
+    A node holds the arrays that its op saw, not the Tensors, so no later update can reach them.
+    It points back at its Tensor only weakly: with no cycle, a graph goes as soon as it is dropped.
+    """
+
+    __slots__ = (
+        "born", "dtype", "hooks", "inputs", "name", "op", "out", "params", "parents", "shape",
+        "tensor",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        tensor: Any,
+        op: Op | None = None,
+        inputs: Sequence[Array] = (),
+        parents: Sequence[Node | None] = (),
+        params: Any = None,
+    ) -> None:
+        out = tensor._data
+        self.tensor = weakref.ref(tensor)
+        self.op, self.inputs, self.params = op, inputs, params
+        self.parents = parents  # one per input; None where the input needs no gradient
+        self.out = out if op else None
+        self.shape, self.dtype = out.shape, out.dtype
+        self.born = next(_clock)
+        self.name: str | None = None
+        self.hooks: tuple[Callable[[Value], Value], ...] = ()
+
+    @property
+    def freed(self) -> bool:
+        return self.op is not None and self.out is None
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name if self.op else 'leaf'}>"
+
+
+def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) -> list[Node]:
+    """The nodes behind `roots`, or only those on a path from a `wanted` node to a root.
+
+    A value is made before it is used. So in this order, each node comes after all its uses.
+    """
+    oldest = min(node.born for node in wanted) if wanted else 0
+    nodes = list(roots)
+    seen = set(nodes)
+    for node in nodes:  # the list grows as we walk it
+        for parent in node.parents:
+            if parent is not None and parent not in seen and parent.born >= oldest:
+                seen.add(parent)
+                nodes.append(parent)
+        if node.out is None and node.op and node.born > oldest:
+            raise RuntimeError(
+                f"the graph behind {node.name or f'this {node.op.name}'} was freed by an earlier"
+                " backward pass. Compute it again, or pass retain_graph=True to that earlier call;"
+                " if it is carried over from the last training step, detach() it"
+            )
+    nodes.sort(key=attrgetter("born"), reverse=True)
+    if wanted is None:
+        return nodes
+    on_path = set(wanted)
+    for node in reversed(nodes):
+        if not on_path.isdisjoint(node.parents):
+            on_path.add(node)
+    return [node for node in nodes if node in on_path]
+
+
+def free(nodes: Collection[Node]) -> None:
+    """Let go of the arrays that a backward pass over `nodes` has used."""
+    visited = set(nodes)
+    for node in nodes:
+        if not visited.isdisjoint(node.parents):  # else the pass stopped here, and ran no rule
+            node.inputs = node.parents = ()
+            node.out = node.params = None

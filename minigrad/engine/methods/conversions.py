@@ -1,0 +1,151 @@
+"""Describing a tensor, and turning it into other dtypes, arrays, numbers and text."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from minigrad.engine.arguments import axis_of, numpy_spelling
+from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal, own_array
+from minigrad.engine.errors import describe
+from minigrad.ops import identity
+from minigrad.ops.op import Operand, Shape
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor, TensorLike
+
+
+class Conversions:
+    __slots__ = ()
+
+    @classmethod
+    def _convert(cls: type[Tensor], data: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+        if isinstance(data, Operand):
+            return data if dtype is None else data.to(dtype)
+        return cls._wrap(own_array(data, dtype))
+
+    def _beside(self: Tensor, data: TensorLike) -> Tensor:
+        """`data` as a Tensor. A number or a list takes this one's dtype, if that is a float."""
+        fits_in = is_literal(data) and self.is_floating_point()
+        return self._convert(data, self.dtype if fits_in else None)
+
+    @property
+    def shape(self: Tensor) -> Shape:
+        """The length of each axis."""
+        return self._data.shape
+
+    @property
+    def ndim(self: Tensor) -> builtins.int:
+        """The number of axes."""
+        return self._data.ndim
+
+    @property
+    def dtype(self: Tensor) -> DType:
+        """The type of the entries, as a NumPy dtype."""
+        return self._data.dtype
+
+    @overload
+    def size(self: Tensor, dim: None = None) -> Shape: ...
+    @overload
+    def size(self: Tensor, dim: builtins.int) -> builtins.int: ...
+    @numpy_spelling
+    def size(self: Tensor, dim: builtins.int | None = None) -> Shape | builtins.int:
+        """The shape, or the length of one axis."""
+        return self.shape if dim is None else self.shape[axis_of(self, dim)]
+
+    def dim(self: Tensor) -> builtins.int:
+        """The number of axes."""
+        return self._data.ndim
+
+    def numel(self: Tensor) -> builtins.int:
+        """The number of entries."""
+        return self._data.size
+
+    def is_floating_point(self: Tensor) -> builtins.bool:
+        """Whether the entries are floats."""
+        return self.dtype.kind == "f"
+
+    def clone(self: Tensor) -> Tensor:
+        """A tensor that can be updated on its own. Gradients still pass back through it."""
+        return identity.clone(self)
+
+    def to(self: Tensor, dtype: DTypeLike | Tensor) -> Tensor:
+        """In this dtype, or that of this other tensor. Gradients pass between float dtypes."""
+        dtype = as_dtype(dtype.dtype if isinstance(dtype, Operand) else dtype)
+        if dtype == self.dtype:
+            return self
+        return (identity.cast if dtype.kind == "f" else identity.cast_discrete)(self, dtype=dtype)
+
+    def float(self: Tensor) -> Tensor:
+        """As float32."""
+        return self.to(np.float32)
+
+    def double(self: Tensor) -> Tensor:
+        """As float64."""
+        return self.to(np.float64)
+
+    def int(self: Tensor) -> Tensor:
+        """As int32."""
+        return self.to(np.int32)
+
+    def long(self: Tensor) -> Tensor:
+        """As int64."""
+        return self.to(np.int64)
+
+    def bool(self: Tensor) -> Tensor:
+        """As booleans: true where not 0."""
+        return self.to(np.bool_)
+
+    def _floats(self: Tensor) -> Tensor:
+        return self if self.is_floating_point() else self.to(get_default_dtype())
+
+    def numpy(self: Tensor) -> NDArray[Any]:
+        """The values, as a read-only array. Copy it to get one that can be written to."""
+        array = np.asarray(self._data).view()
+        array.flags.writeable = False
+        return array
+
+    def tolist(self: Tensor) -> Any:
+        """The values, as nested lists of Python numbers."""
+        return self.numpy().tolist()
+
+    def item(self: Tensor) -> Any:
+        """The only entry, as a Python number."""
+        if self.numel() != 1:
+            raise ValueError(
+                f"{describe(self)} is not a single value. Pick an entry, or reduce it first:"
+                " sum(), mean(), any(), all()"
+            )
+        return self.numpy().item()
+
+    def __bool__(self: Tensor) -> builtins.bool:
+        return bool(self.item())
+
+    def __int__(self: Tensor) -> builtins.int:
+        return int(self.item())
+
+    def __float__(self: Tensor) -> builtins.float:
+        return float(self.item())
+
+    def __index__(self: Tensor) -> builtins.int:
+        if self.is_floating_point() or self.numel() != 1:
+            raise TypeError(f"{describe(self)} and dtype {self.dtype} is not a single integer")
+        return int(self)
+
+    def __format__(self: Tensor, spec: str) -> str:
+        return format(self.item(), spec) if spec or self.ndim == 0 else repr(self)
+
+    def __repr__(self: Tensor) -> str:
+        parts = [np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")]
+        if self.numel() == 0 and self.ndim > 1:
+            parts.append(f"size={self.shape}")
+        if self.dtype not in (get_default_dtype(), np.int64, np.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.name is not None:
+            parts.append(f"name={self.name!r}")
+        if self.requires_grad:
+            parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
+        return f"tensor({', '.join(parts)})"

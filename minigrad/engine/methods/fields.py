@@ -1,0 +1,21 @@
+"""What a Tensor is made of."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from minigrad.engine.graph import Node
+from minigrad.ops.op import Array, Operand
+
+if TYPE_CHECKING:
+    from minigrad.engine.methods.updates import View
+    from minigrad.engine.tensor import Tensor
+
+
+class Fields(Operand):
+    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_requires_grad", "_view")
+    _data: Array
+    _node: Node | None  # None until the tensor requires grad or gets a name
+    _requires_grad: bool
+    _grad: Tensor | None
+    _view: View | None

@@ -1,0 +1,79 @@
+"""What happens when NumPy is handed a Tensor. It may never cut the graph without a word."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from minigrad.engine.errors import describe
+from minigrad.ops.op import Operand
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor
+
+# NumPy's functions in our ops. minigrad/numpy_functions.py fills this in.
+TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
+
+# These return no function of the values that has a gradient, so there is no graph to cut.
+NO_GRADIENT = {
+    np.all, np.allclose, np.any, np.argmax, np.argmin, np.argsort, np.argwhere, np.array_equal,
+    np.count_nonzero, np.empty_like, np.isclose, np.ndim, np.nonzero, np.ones_like, np.shape,
+    np.size, np.zeros_like,
+}  # fmt: skip
+
+
+class NumpyProtocol:
+    __slots__ = ()
+    __pandas_priority__ = 5000  # pandas then leaves `series * tensor` to us
+
+    def __array__(
+        self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]:
+        if self._requires_grad:
+            raise TypeError(
+                f"{describe(self)} requires grad, and making an array of it would cut its graph."
+                " Use .numpy() or .detach() if you mean that, or mg.stack to join tensors"
+            )
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at" and isinstance(args[0], Operand):
+            raise TypeError("NumPy cannot write to a tensor; use `t[index] += value`")
+        if method == "__call__":
+            return _dispatch(ufunc, ufunc.__name__, args, kwargs)
+        return _dispatch(getattr(ufunc, method), f"{ufunc.__name__}.{method}", args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _dispatch(function, function.__name__, args, kwargs)
+
+
+def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Use our translation if it takes these arguments. Else use NumPy's own, if that is safe."""
+    obstacle = "it is not supported"
+    if translation := TRANSLATIONS.get(function):
+        try:
+            if kwargs or not isinstance(function, np.ufunc):
+                inspect.signature(translation).bind(*args, **kwargs)
+        except TypeError as error:
+            obstacle = str(error)
+        else:
+            return translation(*args, **kwargs)
+
+    def plain(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(plain(item) for item in x)
+        if isinstance(x, NumpyProtocol):
+            tensor: Any = x
+            if tensor.requires_grad and function not in NO_GRADIENT:
+                raise TypeError(
+                    f"NumPy's {name} would cut the graph of {describe(x)}: {obstacle}. Use"
+                    " minigrad's ops (`a = a + t` for `a += t`), or .numpy() to drop the gradient"
+                )
+            return tensor.numpy()
+        return x
+
+    return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})

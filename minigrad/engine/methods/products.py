@@ -1,0 +1,57 @@
+"""Products of vectors and matrices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from minigrad.engine.errors import describe
+from minigrad.ops import products
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor, TensorLike
+
+_BY_NDIM = {(1, 1): products.dot, (2, 1): products.matvec, (1, 2): products.vecmat}
+
+
+class Products:
+    __slots__ = ()
+
+    def matmul(self: Tensor, other: TensorLike) -> Tensor:
+        """Σ_k a[..., i, k]·b[..., k, j]. A vector is a row on the left, a column on the right."""
+        other = self._beside(other)
+        left, right = self._data.shape, other._data.shape
+        if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
+            raise ValueError(
+                f"cannot matrix-multiply {describe(self)} by {describe(other)}: the first needs as"
+                " many columns as the second has rows. Is a transpose missing, or did you mean *?"
+            )
+        if len(left) > 2 and len(right) == 1:
+            return (self @ other[:, None])[..., 0]
+        if len(left) == 1 and len(right) > 2:
+            return (self[None] @ other)[..., 0, :]
+        return self._apply(
+            _BY_NDIM.get((len(left), len(right)), products.matmul), (self, other), {}
+        )
+
+    __matmul__ = matmul
+
+    def __rmatmul__(self: Tensor, other: TensorLike) -> Tensor:
+        return self._beside(other) @ self
+
+    def dot(self: Tensor, tensor: TensorLike) -> Tensor:
+        """Σ a_i b_i, of two vectors."""
+        return self @ _second_vector("dot", self, tensor)
+
+    def outer(self: Tensor, vec2: TensorLike) -> Tensor:
+        """The matrix of all a_i b_j, of two vectors."""
+        other = _second_vector("outer", self, vec2)
+        return self[:, None] * other
+
+
+def _second_vector(function: str, a: Tensor, second: TensorLike) -> Tensor:
+    b = a._beside(second)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(
+            f"{function} needs two vectors, not {describe(a)} and {describe(b)}; for matrices use @"
+        )
+    return b

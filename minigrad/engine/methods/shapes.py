@@ -1,0 +1,99 @@
+"""The same entries, arranged another way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from minigrad.engine.arguments import Dims, axes_of, axis_of, numpy_spelling, sizes
+from minigrad.engine.errors import describe
+from minigrad.ops import shapes
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor
+
+
+def _one_way(spread: Sequence[int | Sequence[int]], named: Sequence[int] | None) -> tuple[int, ...]:
+    if spread and named is not None:
+        raise TypeError("pass the numbers by position or by keyword, not both")
+    return sizes(spread if named is None else (named,))
+
+
+class Shapes:
+    __slots__ = ()
+
+    def reshape(
+        self: Tensor, *lengths: int | Sequence[int], shape: Sequence[int] | None = None
+    ) -> Tensor:
+        """The entries in the same order, in a new shape. One length may be −1, for "the rest"."""
+        return self._viewed(shapes.reshape(self, shape=_one_way(lengths, shape)))
+
+    def view(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
+        """The same as `reshape`."""
+        return self.reshape(*shape)
+
+    def contiguous(self: Tensor) -> Tensor:
+        """The same values. No op here needs it; it is for code written for PyTorch."""
+        return self if self._data.flags.c_contiguous else self.clone()
+
+    def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """With the axes from `start_dim` to `end_dim` merged into one."""
+        start, stop, shape = axis_of(self, start_dim), axis_of(self, end_dim) + 1, self.shape
+        if start >= stop:
+            raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+        return self.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+
+    @numpy_spelling
+    def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
+        """Without its axes of length 1, or those of them among `dim`."""
+        axes = () if dim in ((), []) else axes_of(self, dim)
+        return self.reshape([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
+
+    @numpy_spelling
+    def unsqueeze(self: Tensor, dim: int) -> Tensor:
+        """With a new axis of length 1 at `dim`."""
+        axis = axis_of(self, dim, extra=1)
+        return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
+
+    def permute(
+        self: Tensor, *order: int | Sequence[int], dims: Sequence[int] | None = None
+    ) -> Tensor:
+        """With the axes in this order."""
+        axes = tuple(axis_of(self, dim) for dim in _one_way(order, dims))
+        return self._viewed(shapes.permute(self, axes=axes))
+
+    def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
+        """With these two axes swapped."""
+        a, b = axis_of(self, dim0), axis_of(self, dim1)
+        return self.permute([{a: b, b: a}.get(axis, axis) for axis in range(self.ndim)])
+
+    @property
+    def T(self: Tensor) -> Tensor:
+        """With the axes in reverse order."""
+        return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self: Tensor) -> Tensor:
+        """With the last two axes swapped."""
+        return self.transpose(-2, -1)
+
+    def t(self: Tensor) -> Tensor:
+        """The transpose of a matrix."""
+        if self.ndim > 2:
+            raise ValueError(f"t() is for matrices, not {describe(self)}; use transpose or mT")
+        return self.T
+
+    def broadcast_to(self: Tensor, size: Sequence[int]) -> Tensor:
+        """Repeated to fill a larger shape. A length of −1 keeps that axis as it is."""
+        shape = list(sizes((size,)))
+        for axis in range(-min(self.ndim, len(shape)), 0):
+            if shape[axis] == -1:
+                shape[axis] = self.shape[axis]
+        return self._viewed(shapes.broadcast_to(self, shape=tuple(shape)))
+
+    def expand(
+        self: Tensor, *lengths: int | Sequence[int], size: Sequence[int] | None = None
+    ) -> Tensor:
+        """The same as `broadcast_to`."""
+        return self.broadcast_to(_one_way(lengths, size))

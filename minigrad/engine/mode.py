@@ -1,0 +1,85 @@
+"""Grad mode: whether ops are recorded. Each thread and each asyncio task has its own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar, overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Mode(NamedTuple):
+    recording: bool
+    outer: Any  # the Mode to go back to
+
+
+mode = ContextVar("mode", default=Mode(True, None))  # noqa: B039 (a tuple cannot change)
+
+
+class GradMode:
+    """A `with` block, or a decorator, within which recording is on or off."""
+
+    def __init__(self, recording: bool) -> None:
+        self.recording = recording
+
+    def __enter__(self) -> None:
+        mode.set(Mode(self.recording, mode.get()))
+
+    def __exit__(self, *exception: object) -> None:
+        mode.set(mode.get().outer)
+
+    def __call__(self, function: Function) -> Function:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            # The mode holds while the generator runs, and not while its caller does.
+            steps = function(*args, **kwargs)
+            resume, message = steps.send, None
+            while True:
+                try:
+                    with self:
+                        item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = steps.send, (yield item)
+                except BaseException as error:
+                    resume, message = steps.throw, error
+
+        if inspect.isasyncgenfunction(function):
+            raise TypeError("an async generator cannot be decorated; use a `with` block inside it")
+        wrapper: Any = generate if inspect.isgeneratorfunction(function) else call
+        wrapper = wait if inspect.iscoroutinefunction(function) else wrapper
+        return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+
+
+@overload
+def no_grad() -> GradMode: ...
+@overload
+def no_grad(function: Function, /) -> Function: ...
+def no_grad(function: Any = None, /) -> Any:
+    """Record nothing within this `with` block or decorated function."""
+    return GradMode(False) if function is None else GradMode(False)(function)
+
+
+@overload
+def enable_grad() -> GradMode: ...
+@overload
+def enable_grad(function: Function, /) -> Function: ...
+def enable_grad(function: Any = None, /) -> Any:
+    """Record within this `with` block or decorated function, even inside `no_grad`."""
+    return GradMode(True) if function is None else GradMode(True)(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops are being recorded."""
+    return mode.get().recording

@@ -1,0 +1,79 @@
+"""Linear algebra. The matrix functions also take stacks of matrices, in the last two axes."""
+
+import math
+from typing import NamedTuple
+
+from numpy.typing import DTypeLike
+
+from minigrad.engine.arguments import Dims, axes_of, numpy_spelling
+from minigrad.engine.creation import as_tensor, as_tensors
+from minigrad.engine.errors import describe
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops import linalg
+
+__all__ = ["cholesky", "inv", "norm", "slogdet", "solve"]
+
+
+@numpy_spelling
+def norm(
+    input: TensorLike,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """By default √Σx². Over one axis, (Σ|x|^ord)^(1/ord); over two, `ord` is 'fro', ±1 or ±inf."""
+    x = as_tensor(input, dtype)._floats()
+    axes = axes_of(x, dim)
+    if ord is None or (len(axes) == 1 and not isinstance(ord, str)):
+        return x.norm(ord, axes, keepdim)
+    if len(axes) != 2:
+        raise ValueError(f"a norm with ord={ord!r} does not fit dims {axes} of {describe(x)}")
+    if ord == "fro":
+        return x.norm(2, axes, keepdim)
+    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        raise NotImplementedError(f"the matrix norm ord={ord!r} is not supported: 'fro', ±1, ±inf")
+    totals = x.abs().sum(axes[0] if abs(ord) == 1 else axes[1], True)  # of columns, or of rows
+    return totals.amax(axes, keepdim) if ord > 0 else totals.amin(axes, keepdim)
+
+
+def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:
+    """X such that AX = B, or XA = B if not `left`. B may be a vector."""
+    a, b = as_tensors(A, B)
+    a = _square("solve", a)
+    if not left:
+        return solve(a.mT, b.mT).mT
+    vectors = b.ndim == 1 or b.shape == a.shape[:-1]
+    if b.ndim == 0 or b.shape[-1 if vectors else -2] != a.shape[-1]:
+        raise ValueError(f"solve needs as many rows in {describe(b)} as in {describe(a)}")
+    return linalg.solve(a, b[..., None])[..., 0] if vectors else linalg.solve(a, b)
+
+
+def inv(A: TensorLike) -> Tensor:
+    """A⁻¹."""
+    return linalg.inv(_square("inv", A))
+
+
+class SignedLog(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def slogdet(A: TensorLike) -> SignedLog:
+    """The sign of det A, and log|det A|, whose gradient is A⁻ᵀ."""
+    a = _square("slogdet", A)
+    return SignedLog(linalg.det_sign(a), linalg.logabsdet(a))
+
+
+def cholesky(A: TensorLike, *, upper: bool = False) -> Tensor:
+    """The lower-triangular L with LLᵀ = A, or Lᵀ if `upper`. A is symmetric positive definite."""
+    lower = linalg.cholesky(_square("cholesky", A))
+    return lower.mT if upper else lower
+
+
+def _square(function: str, matrix: TensorLike) -> Tensor:
+    a = as_tensor(matrix)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"{function} needs a square matrix, not {describe(a)}")
+    return a

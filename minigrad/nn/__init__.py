@@ -1,0 +1,5 @@
+"""Neural networks."""
+
+from minigrad.nn import functional
+
+__all__ = ["functional"]

@@ -1,0 +1,256 @@
+"""Losses. `reduction` is "mean", "sum" or "none".
+
+`size_average` and `reduce` only keep PyTorch's argument order; passing either is an error.
+"""
+
+import math
+
+import numpy as np
+
+from minigrad.engine.creation import as_tensor, as_tensors
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops import guards, losses, sigmoids
+from minigrad.ops.arithmetic import weigh
+
+
+def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
+    """For each label, a row of integers with a 1 at that class. By default, as many as needed."""
+    labels = as_tensor(tensor)
+    if num_classes == -1:
+        num_classes = max(int(labels.max()) + 1, 1)
+    labels = guards.labels(labels, classes=num_classes)
+    return (labels.unsqueeze(-1) == np.arange(num_classes)).long()
+
+
+def cross_entropy(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    size_average: None = None,
+    ignore_index: int = -100,
+    reduce: None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """−Σ p_k log q_k, for q = softmax(input). Each sample's gradient is q − p.
+
+    `input` holds logits, of shape (C,), (N, C) or (N, C, ...). `target` holds p in that same
+    shape, or class indices in that shape without C. `weight` scales each class's terms, and
+    `label_smoothing` mixes that much of the uniform distribution into p.
+    """
+    unsupported("cross_entropy", size_average=size_average, reduce=reduce)
+    z = as_tensor(input)
+    labels = as_tensor(target)
+    plain = weight is None and label_smoothing == 0 and reduction == "mean"
+    if plain and z.ndim == 2 and labels.shape == z.shape[:1]:
+        labels = labels.detach() if labels.requires_grad else labels
+        return losses.cross_entropy(z, labels, ignore_index=ignore_index)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    axis = _class_axis(z)
+    log_q = z.log_softmax(axis)
+    if labels.shape != z.shape:
+        return _of_labels(log_q, labels, weight, ignore_index, reduction, label_smoothing)
+    if ignore_index >= 0:
+        raise ValueError("ignore_index needs class indices, but the target holds probabilities")
+    p = _floats_beside(log_q._beside(target), log_q)
+    if label_smoothing:
+        p = (1 - label_smoothing) * p + label_smoothing / z.shape[axis]
+    if weight is not None:
+        p = p * _class_weights(weight, log_q)
+    return _reduced(weigh(p, -log_q).sum(axis), reduction)
+
+
+def softmax_cross_entropy(
+    logits: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """−Σ p_k log softmax(logits)_k: `nn.functional.cross_entropy`, under its plain name."""
+    return cross_entropy(
+        logits, target, weight, None, ignore_index, None, reduction, label_smoothing
+    )
+
+
+def nll_loss(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    size_average: None = None,
+    ignore_index: int = -100,
+    reduce: None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """−log q_true, where `input` holds log q and `target` class indices."""
+    unsupported("nll_loss", size_average=size_average, reduce=reduce)
+    return _of_labels(as_tensor(input), as_tensor(target), weight, ignore_index, reduction)
+
+
+def binary_cross_entropy(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """−p log q − (1 − p) log(1 − q), where `input` holds the probability q."""
+    unsupported("binary_cross_entropy", size_average=size_average, reduce=reduce)
+    q, p = _paired("binary_cross_entropy", input, target)
+    guards.probabilities(q, what="input", advice="for logits, use binary_cross_entropy_with_logits")
+    return _reduced(_weighted(losses.bce(q, _binary(p)), weight), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """−p log q − (1 − p) log(1 − q), for q = σ(input). Each sample's gradient is q − p.
+
+    `pos_weight` scales the first term.
+    """
+    unsupported("binary_cross_entropy_with_logits", size_average=size_average, reduce=reduce)
+    y, p = _paired("binary_cross_entropy_with_logits", input, target)
+    if pos_weight is None:
+        each = losses.bce_with_logits(y, _binary(p))
+    else:
+        positive = weigh(_binary(p), sigmoids.softplus(-y))
+        each = _weighted(positive, pos_weight) + weigh(1 - p, sigmoids.softplus(y))
+    return _reduced(_weighted(each, weight), reduction)
+
+
+def kl_div(
+    input: TensorLike,
+    target: TensorLike,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """p log(p/q), where `input` holds log q and `target` holds p, or log p if `log_target`.
+
+    "mean" averages over classes too. The mean divergence of a batch is reduction="batchmean".
+    """
+    unsupported("kl_div", size_average=size_average, reduce=reduce)
+    log_q, given = as_tensors(input, target)
+    if given.shape == log_q.shape[-1:]:  # one distribution for the whole batch
+        given = given.expand(log_q.shape)
+    log_q, given = _paired("kl_div", log_q, given)
+    if log_target:
+        absent = given == -math.inf
+        each = weigh(given.exp(), given.masked_fill(absent, 0) - log_q)
+    else:
+        guards.counts(given, what="target (pass log_target=True for logs)")
+        each = given.xlogy(given) - weigh(given, log_q)
+    if reduction == "batchmean":
+        return each.sum() / (len(each) if each.ndim else 1)
+    return _reduced(each, reduction)
+
+
+def mse_loss(
+    input: TensorLike,
+    target: TensorLike,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    weight: TensorLike | None = None,
+) -> Tensor:
+    """(input − target)². With `weight`, the mean is a weighted one."""
+    unsupported("mse_loss", size_average=size_average, reduce=reduce)
+    prediction, truth = _paired("mse_loss", input, target)
+    each = _weighted((prediction - truth).square(), weight)
+    if weight is not None and reduction == "mean":
+        return each.sum() / each._beside(weight).expand(each.shape).sum()
+    return _reduced(each, reduction)
+
+
+def _of_labels(
+    log_q: Tensor,
+    labels: Tensor,
+    weight: TensorLike | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float = 0.0,
+) -> Tensor:
+    """The loss for class indices. Its mean is over the weights of the labels that count."""
+    axis = _class_axis(log_q)
+    classes, expected = log_q.shape[axis], log_q.shape[:axis] + log_q.shape[axis + 1 :]
+    if labels.shape != expected and (labels.shape, expected) != ((1,), ()):
+        raise ValueError(
+            f"for an input of shape {log_q.shape}, with its {classes} classes along dim {axis},"
+            f" class indices need shape {expected}, but the target is {describe(labels)}"
+        )
+    labels = guards.labels(labels.reshape(expected), classes=classes, ignore_index=ignore_index)
+    kept = labels != ignore_index
+    labels = labels.where(kept, 0)
+    weights = _class_weights([1] * classes if weight is None else weight, log_q)
+    counted = weights.flatten()[labels] * kept
+    each = weigh(counted, -log_q.gather(axis, labels.unsqueeze(axis)).squeeze(axis))
+    if smoothing:
+        uniform = weigh(kept, weigh(weights, -log_q).mean(axis))
+        each = weigh(1 - smoothing, each) + smoothing * uniform
+    return each.sum() / counted.sum() if reduction == "mean" else _reduced(each, reduction)
+
+
+def _class_axis(scores: Tensor) -> int:
+    if scores.ndim == 0:
+        raise ValueError("the input is one number, but needs a score for each class")
+    return min(scores.ndim - 1, 1)
+
+
+def _class_weights(weight: TensorLike, scores: Tensor) -> Tensor:
+    """One weight per class, shaped to line up with the scores."""
+    axis, weights = _class_axis(scores), scores._beside(weight)
+    if weights.shape != (scores.shape[axis],):
+        raise ValueError(
+            f"{scores.shape[axis]} classes need a weight each, not {describe(weights)}"
+        )
+    return weights.reshape(-1, *[1] * (scores.ndim - axis - 1))
+
+
+def _paired(loss: str, input: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
+    """A prediction, and a target of the same shape or a single number, both as floats."""
+    prediction, truth = as_tensors(input, target)
+    if truth.shape not in (prediction.shape, ()):
+        raise ValueError(
+            f"{loss} needs an input and a target of one shape, not {describe(prediction)} and"
+            f" {describe(truth)}: broadcasting could pair each prediction with every target."
+            " Use squeeze, reshape or expand"
+        )
+    return _floats_beside(prediction, truth), _floats_beside(truth, prediction)
+
+
+def _floats_beside(x: Tensor, other: Tensor) -> Tensor:
+    return x if x.is_floating_point() else x.to(other._floats().dtype)
+
+
+def _binary(p: Tensor) -> Tensor:
+    guards.probabilities(p, what="target", advice="label the two classes 0 and 1")
+    return p
+
+
+def _weighted(each: Tensor, weight: TensorLike | None) -> Tensor:
+    if weight is None:
+        return each
+    weighted = weigh(weight, each)
+    if weighted.shape != each.shape:
+        raise ValueError(
+            f"the weights would broadcast the losses from shape {each.shape} to {weighted.shape}"
+        )
+    return weighted
+
+
+def _reduced(each: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    return each if reduction == "none" else each.mean() if reduction == "mean" else each.sum()

@@ -1,0 +1,98 @@
+"""Reading and writing entries by position.
+
+An index is split in two. Its arrays are inputs of the op, so that the graph keeps its own copy of
+them; the rest is the parameter `key`, with ARRAY where each of the arrays belongs.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.ops.logic import where
+from minigrad.ops.op import Array, Op, Rule, Shape, Value, Variadic
+
+Key: TypeAlias = tuple[Any, ...]
+ARRAY = "array"
+
+
+def along(axis: int, part: slice) -> Key:
+    """The key that takes `part` of one axis."""
+    return (slice(None),) * axis + (part,)
+
+
+def _filled(key: Key, arrays: Sequence[Array]) -> Key:
+    remaining = iter(arrays)
+    return tuple(next(remaining) if part is ARRAY else part for part in key) if arrays else key
+
+
+index = Op(
+    "index",
+    "x[key]",
+    lambda x, *arrays, key: x[_filled(key, arrays)],
+    note="Each entry's gradient goes back to where it was read. Unread entries get 0.",
+    x=Rule(
+        "scatter_add(g, key, x.shape)",
+        lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape),
+    ),
+)
+
+
+def _scatter_add(x: Array, *arrays: Array, key: Key, shape: Shape) -> Array:
+    out = np.zeros(shape, x.dtype)
+    if arrays:
+        np.add.at(out, _filled(key, arrays), x)  # out[key] += x would count a repeat only once
+    else:
+        out[key] = x
+    return out
+
+
+scatter_add: Op = Op(
+    "scatter_add",
+    "scatter_add(x, key, shape)",
+    _scatter_add,
+    note="Each entry reads its gradient from where it was added.",
+    x=Rule("g[key]", lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key)),
+)
+
+
+def _put(x: Array, v: Array, *arrays: Array, key: Key) -> Array:
+    out, key = np.array(x), _filled(key, arrays)
+    # Which of two writes to one place wins depends on v's layout in memory, so fix the layout.
+    out[key] = np.broadcast_to(v, out[key].shape).copy() if arrays else v
+    return out
+
+
+def _survivors(*arrays: Array, key: Key, shape: Shape) -> Array:
+    """Which writes are still there after all of them are done."""
+    places, filled = np.zeros(shape, np.intp), _filled(key, arrays)
+    written = places[filled]
+    writes = np.arange(written.size).reshape(written.shape)
+    return _put(places, writes, *arrays, key=key)[filled] == writes
+
+
+def _written_rule(g: Value, out: Value, x: Value, v: Value, *arrays: Value, key: Key) -> Value:
+    share = index(g, *arrays, key=key)
+    return where(survivors(*arrays, key=key, shape=x.shape), share, 0) if arrays else share
+
+
+survivors = Op("survivors", "survivors(key)", _survivors)
+put: Op = Op(
+    "put",
+    "put(x, key, v)",
+    _put,
+    note="Where an entry was overwritten, its gradient goes to the new value and not the old.",
+    x=Rule("put(g, key, 0)", lambda g, out, x, v, *arrays, key: put(g, 0, *arrays, key=key)),
+    v=Rule("g[key]", _written_rule),
+)
+
+cat = Variadic(
+    "cat",
+    "concatenate(inputs, axis)",
+    lambda *inputs, axis, edges: np.concatenate(inputs, axis),
+    note="Each piece takes its own stretch of the gradient.",
+    each=Rule(
+        "g[edges[i] : edges[i + 1]]",
+        lambda g, out, inputs, i, axis, edges: g[along(axis, slice(edges[i], edges[i + 1]))],
+    ),
+)

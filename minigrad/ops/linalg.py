@@ -1,0 +1,67 @@
+"""Square matrices, or stacks of them: solving, inverting and factoring."""
+
+import numpy as np
+
+from minigrad.ops.guards import first
+from minigrad.ops.op import Array, Op, Rule, Value
+from minigrad.ops.shapes import transposed
+
+solve: Op = Op(
+    "solve",
+    "inv(a) @ b",
+    np.linalg.solve,
+    note="The gradient solves the transposed system.",
+    floats=True,
+    a=Rule(
+        "-inv(a).T @ g @ out.T", lambda g, out, a, b: -solve(transposed(a), g) @ transposed(out)
+    ),
+    b=Rule("inv(a).T @ g", lambda g, out, a, b: solve(transposed(a), g)),
+)
+inv = Op(
+    "inv",
+    "inv(a)",
+    np.linalg.inv,
+    note="The matrix form of the slope of 1/a, which is −1/a².",
+    floats=True,
+    a=Rule("-out.T @ g @ out.T", lambda g, out, a: -transposed(out) @ g @ transposed(out)),
+)
+
+det_sign = Op("det_sign", "sign(det(a))", lambda a: np.linalg.slogdet(a).sign, floats=True, a=None)
+logabsdet = Op(
+    "logabsdet",
+    "log(abs(det(a)))",
+    lambda a: np.linalg.slogdet(a).logabsdet,
+    note="The matrix form of the slope of log a, which is 1/a.",
+    floats=True,
+    a=Rule("g * inv(a).T", lambda g, out, a: g[..., None, None] * transposed(inv(a))),
+)
+
+# Relative to the largest entry. Rounding and the nudges of finite differences stay below it.
+SYMMETRY_TOLERANCE = 0.01
+
+
+def _cholesky(a: Array) -> Array:
+    # Factoring the mean of both triangles makes the symmetric gradient the true one.
+    skew = (a - a.mT) / 2
+    largest = abs(a).max((-2, -1), keepdims=True, initial=0)
+    if (lopsided := abs(skew) > SYMMETRY_TOLERANCE / 2 * largest).any():
+        raise ValueError(f"the matrix is not symmetric: see {first(a, lopsided)}")
+    return np.linalg.cholesky(a - skew)
+
+
+def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
+    n = a.shape[-1]
+    half_tril = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
+    inverse = inv(out)
+    share = transposed(inverse) @ (half_tril * (transposed(out) @ g)) @ inverse
+    return (share + transposed(share)) / 2
+
+
+cholesky = Op(
+    "cholesky",
+    "cholesky(a)",
+    _cholesky,
+    note="Differentiate a = out @ out.T, and solve for the change in the lower triangle.",
+    floats=True,
+    a=Rule("symmetric(inv(out).T @ half_tril(out.T @ g) @ inv(out))", _cholesky_rule),
+)

@@ -1,0 +1,38 @@
+"""Comparing and choosing. These are ops so that a rule never has to branch on a value."""
+
+import operator
+
+import numpy as np
+
+from minigrad.ops.op import Elementwise, Op, Rule
+
+eq = Elementwise("eq", "a == b", operator.eq, a=None, b=None)
+ne = Elementwise("ne", "a != b", operator.ne, a=None, b=None)
+lt = Elementwise("lt", "a < b", operator.lt, a=None, b=None)
+le = Elementwise("le", "a <= b", operator.le, a=None, b=None)
+gt = Elementwise("gt", "a > b", operator.gt, a=None, b=None)
+ge = Elementwise("ge", "a >= b", operator.ge, a=None, b=None)
+
+and_ = Elementwise("and", "a & b", operator.and_, a=None, b=None)
+or_ = Elementwise("or", "a | b", operator.or_, a=None, b=None)
+xor = Elementwise("xor", "a ^ b", operator.xor, a=None, b=None)
+invert = Elementwise("invert", "~x", operator.invert, x=None)
+
+isnan = Elementwise("isnan", "isnan(x)", np.isnan, x=None)
+isinf = Elementwise("isinf", "isinf(x)", np.isinf, x=None)
+isfinite = Elementwise("isfinite", "isfinite(x)", np.isfinite, x=None)
+isclose = Elementwise("isclose", "isclose(a, b)", np.isclose, a=None, b=None)
+
+all_ = Op("all", "all(x)", np.all, x=None)
+any_ = Op("any", "any(x)", np.any, x=None)
+argmax = Op("argmax", "argmax(x)", np.argmax, x=None)
+argmin = Op("argmin", "argmin(x)", np.argmin, x=None)
+
+where: Op = Elementwise(
+    "where",
+    "where(condition, a, b)",
+    np.where,
+    condition=None,
+    a=Rule("where(condition, 1, 0)", lambda g, out, condition, a, b: where(condition, g, 0)),
+    b=Rule("where(condition, 0, 1)", lambda g, out, condition, a, b: where(condition, 0, g)),
+)

@@ -1,0 +1,139 @@
+"""Cross-entropies as single ops. On logits, the gradient is q − p in one step."""
+
+import math
+import warnings
+
+import numpy as np
+
+from minigrad.ops import guards
+from minigrad.ops.arithmetic import weigh
+from minigrad.ops.exponential import log, log1p
+from minigrad.ops.identity import cast
+from minigrad.ops.logic import where
+from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
+from minigrad.ops.reductions import sum
+from minigrad.ops.sigmoids import sigmoid
+from minigrad.ops.softmax import softmax, softmax_rule
+
+bce_with_logits = Elementwise(
+    "binary_cross_entropy_with_logits",
+    "-p * log(sigmoid(y)) - (1 - p) * log(1 - sigmoid(y))",
+    lambda y, p: weigh((y > 0) - p, y) + np.log1p(np.exp(-abs(y))),
+    floats=True,
+    # q − p, as (1 − p)q − p(1 − q): with a hard label, one term is 0 and nothing cancels.
+    y=Rule("sigmoid(y) - p", lambda g, out, y, p: g * ((1 - p) * sigmoid(y) - p * sigmoid(-y))),
+    p=Rule("-y", lambda g, out, y, p: weigh(g, -y)),
+)
+
+# PyTorch's finite stand-ins for log 0 and for the 0 in 1/0. We use them at 0 itself only.
+LOG_ZERO, ALMOST_ZERO = -100, 1e-12
+
+
+def _logs(q: Value) -> tuple[Value, Value]:
+    """log q and log(1 − q)."""
+    return (
+        where(q == 0, LOG_ZERO, log(where(q == 0, 1, q))),
+        where(q == 1, LOG_ZERO, log1p(-where(q == 1, 0, q))),
+    )
+
+
+def _bce(q: Array, p: Array) -> Array:
+    if (certain := ((q == 0) | (q == 1)) & (q != p)).any():
+        warnings.warn(
+            f"binary_cross_entropy got the probability {guards.first(q, certain)}, where its loss"
+            " is infinite. The loss is capped and its gradient is wrong;"
+            " use binary_cross_entropy_with_logits",
+            RuntimeWarning,
+            stacklevel=5,
+        )
+    log_q, log_not_q = _logs(q)
+    return -p * log_q - (1 - p) * log_not_q
+
+
+def _bce_rule(g: Value, out: Value, q: Value, p: Value) -> Value:
+    return g * ((1 - p) / where(q == 1, ALMOST_ZERO, 1 - q) - p / where(q == 0, ALMOST_ZERO, q))
+
+
+def _bce_target_rule(g: Value, out: Value, q: Value, p: Value) -> Value:
+    log_q, log_not_q = _logs(q)
+    return g * (log_not_q - log_q)
+
+
+bce = Elementwise(
+    "binary_cross_entropy",
+    "-p * log(q) - (1 - p) * log(1 - q)",
+    _bce,
+    floats=True,
+    q=Rule("-p / q + (1 - p) / (1 - q)", _bce_rule),
+    p=Rule("log(1 - q) - log(q)", _bce_target_rule),
+)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _mean_loss_and_slope(z: Array, places: Array) -> tuple[Array, Array]:
+    """The mean of −log q_true, and (q − p)/N. `places` finds the true classes in z.T, flattened."""
+    # NumPy reduces slowly along a short last axis, so put the classes first.
+    e = z.T.copy()
+    e -= np.maximum.reduce(e)
+    true = e.take(places)
+    np.exp(e, out=e)
+    e.put(places, 0)
+    # The other classes, summed apart, give 1 − q_true with all its digits.
+    others = np.add.reduce(e)
+    e.put(places, -others)
+    excess = others + np.expm1(true)  # Σ exp − 1
+    e /= (excess + 1) * len(z)
+    return np.add.reduce(np.log1p(excess) - true) / len(z), e.T
+
+
+def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, Array]:
+    rows, classes = z.shape
+    if not 0 <= ignore_index < classes:
+        try:
+            places = np.ravel_multi_index((labels, np.arange(rows)), (classes, rows))
+        except (TypeError, ValueError):
+            pass  # some label is ignored, wrong or a float: sort that out below
+        else:
+            return _mean_loss_and_slope(z, places)
+    labels = guards.labels(labels, classes=classes, ignore_index=ignore_index)
+    (kept,) = np.nonzero(labels != ignore_index)
+    slope = np.zeros_like(z)
+    places = labels[kept] * len(kept) + np.arange(len(kept))
+    loss, slope[kept] = _mean_loss_and_slope(z[kept], places)
+    return loss, slope
+
+
+cross_entropy = Op(
+    "cross_entropy",
+    "-mean(log(softmax(z)[labels]))",
+    _cross_entropy,
+    note="Each row's gradient is its prediction less its one-hot target, over the number of rows.",
+    floats=True,
+    saves=True,
+    z=Rule(
+        "g * (softmax(z) - one_hot(labels)) / len(z)",
+        lambda g, out, z, labels, slope, **params: g * residual(z, labels, slope, **params),
+    ),
+    labels=None,
+)
+
+
+def _residual_rule(
+    g: Value, out: Value, z: Value, labels: Value, slope: Value, ignore_index: int
+) -> Value:
+    kept = (labels != ignore_index)[:, None]
+    rows = sum(cast(kept, dtype=z.dtype), axis=(0, 1), keepdims=False)
+    z = where(kept, z, -math.inf)
+    return softmax_rule(g / rows, softmax(z, axis=1), z, axis=1)
+
+
+# The slope that cross_entropy saved, made a function of z again for the second derivative.
+residual: Op = Op(
+    "residual",
+    "(softmax(z) - one_hot(labels)) / len(z)",
+    lambda z, labels, slope, ignore_index: slope,
+    note="The target is constant, so only the softmax passes a gradient.",
+    z=Rule("softmax(z) * (g - sum(g * softmax(z))) / len(z)", _residual_rule),
+    labels=None,
+    slope=None,
+)

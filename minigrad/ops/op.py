@@ -1,0 +1,101 @@
+"""What an op is: a NumPy forward, and for each input a rule that passes the gradient back.
+
+A rule is called as `rule(g, out, *inputs, **params)`, where g is ∂L/∂out, and returns that
+input's share of the gradient. It may use operators, other ops, and shapes, but must not branch on
+values. Then the same rule runs on plain arrays, which is fast, and on Tensors, which records it
+so that it can be differentiated again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Array: TypeAlias = Any  # an ndarray, or the NumPy scalar that stands in for a 0-d one
+Value: TypeAlias = Any  # an Array or a Tensor
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Rule(NamedTuple):
+    """One input's derivative, twice: as a textbook writes it, and as we compute it."""
+
+    formula: str
+    compute: Callable[..., Value]
+
+
+class Operand:
+    """A value that takes over when an op is called on it. This is how ops reach Tensor."""
+
+    __slots__ = ()
+    _data: Array
+
+    @staticmethod
+    def _apply(op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Value:
+        raise NotImplementedError
+
+
+class Op:
+    """A primitive. Each input is named by a keyword: its Rule, or None if it has no gradient.
+
+    A rule's formula is the gradient that it returns, in terms of g, for the simplest shapes.
+
+    note:   what the backward step does, in a sentence.
+    floats: integer inputs are first made floats.
+    saves:  the forward returns `(out, work)`, and the rules get `work` after the inputs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        formula: str,
+        forward: Callable[..., Array],
+        /,
+        *,
+        note: str = "",
+        floats: bool = False,
+        saves: bool = False,
+        **inputs: Rule | None,
+    ) -> None:
+        self.name, self.formula, self.forward = name, formula, forward
+        self.note, self.floats, self.saves = note, floats, saves
+        self.inputs = tuple(inputs)
+        self.rules: list[Any] = list(inputs.values())
+        ruled = [i for i, rule in enumerate(self.rules) if rule]
+        self.differentiable = bool(ruled)
+        # These inputs are brought to one dtype; masks, labels and indices keep their own.
+        self.numeric = slice(ruled[0], ruled[-1] + 1) if ruled else slice(0, len(inputs))
+
+    def __call__(self, *operands: Any, **params: Any) -> Value:
+        for operand in operands:
+            if isinstance(operand, Operand):
+                return operand._apply(self, operands, params)
+        out = self.forward(*operands, **params)
+        return out[0] if self.saves else out
+
+    def backward(
+        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]
+    ) -> Value:
+        """Input i's share of the gradient g."""
+        return self.rules[i].compute(g, out, *inputs, **params)
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+class Elementwise(Op):
+    """An op on each entry alone. Its rules' formulas are local slopes, ∂out/∂input."""
+
+
+class Variadic(Op):
+    """An op on any number of inputs, with one rule for all: `rule(g, out, inputs, i, **params)`."""
+
+    def __init__(
+        self, name: str, formula: str, forward: Callable[..., Array], /, *, note: str, each: Rule
+    ) -> None:
+        super().__init__(name, formula, forward, note=note, each=each)
+        self.numeric = slice(None)
+
+    def backward(
+        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]
+    ) -> Value:
+        return self.rules[0].compute(g, out, inputs, i, **params)

@@ -1,0 +1,73 @@
+"""Functions with a kink or a step. At the kink itself, each takes the slope that PyTorch takes."""
+
+import operator
+
+import numpy as np
+
+from minigrad.ops.logic import where
+from minigrad.ops.op import Elementwise, Op, Rule, Value
+
+# Chosen, not multiplied: the gradient is 0 even where g is infinite.
+FLAT = Rule("0", lambda g, *_: where(np.False_, g, 0))
+
+sign = Elementwise("sign", "sign(x)", np.sign, x=FLAT)
+floor_divide = Elementwise("floor_divide", "floor(a / b)", operator.floordiv, a=FLAT, b=FLAT)
+remainder = Elementwise(
+    "remainder",
+    "a % b",
+    operator.mod,
+    a=Rule("1", lambda g, out, a, b: g),
+    b=Rule("-floor(a / b)", lambda g, out, a, b: -g * (a // b)),
+)
+abs = Elementwise("abs", "abs(x)", np.abs, x=Rule("sign(x)", lambda g, out, x: g * sign(x)))
+
+
+def _if_larger(g: Value, a: Value, b: Value) -> Value:
+    """All of g where a > b, and half of it at a tie."""
+    return where(a < b, 0, where(a == b, g / 2, g))
+
+
+maximum = Elementwise(
+    "maximum",
+    "maximum(a, b)",
+    np.maximum,
+    a=Rule("where(a > b, 1, 0)", lambda g, out, a, b: _if_larger(g, a, b)),
+    b=Rule("where(b > a, 1, 0)", lambda g, out, a, b: _if_larger(g, b, a)),
+)
+minimum = Elementwise(
+    "minimum",
+    "minimum(a, b)",
+    np.minimum,
+    a=Rule("where(a < b, 1, 0)", lambda g, out, a, b: _if_larger(g, b, a)),
+    b=Rule("where(b < a, 1, 0)", lambda g, out, a, b: _if_larger(g, a, b)),
+)
+
+# Unlike maximum and minimum, a clamp gives x the whole gradient at a tie.
+clamp_min = Elementwise(
+    "clamp_min",
+    "maximum(x, low)",
+    np.maximum,
+    x=Rule("where(x >= low, 1, 0)", lambda g, out, x, low: where(x >= low, g, 0)),
+    low=Rule("where(x < low, 1, 0)", lambda g, out, x, low: where(x < low, g, 0)),
+)
+clamp_max = Elementwise(
+    "clamp_max",
+    "minimum(x, high)",
+    np.minimum,
+    x=Rule("where(x <= high, 1, 0)", lambda g, out, x, high: where(x <= high, g, 0)),
+    high=Rule("where(x > high, 1, 0)", lambda g, out, x, high: where(x > high, g, 0)),
+)
+
+relu = Elementwise(
+    "relu",
+    "maximum(x, 0)",
+    lambda x: np.maximum(x, 0),
+    x=Rule("where(x > 0, 1, 0)", lambda g, out, x: gate(g, x)),
+)
+gate: Op = Elementwise(
+    "gate",
+    "where(x > 0, a, 0)",
+    lambda a, x: np.where(x <= 0, 0, a),
+    a=Rule("where(x > 0, 1, 0)", lambda g, out, a, x: gate(g, x)),
+    x=FLAT,
+)

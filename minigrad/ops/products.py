@@ -1,0 +1,71 @@
+"""Products of vectors and matrices."""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigrad.ops.op import Array, Op, Rule, Value, Variadic
+from minigrad.ops.shapes import broadcast_to, transposed
+
+dot = Op(
+    "dot",
+    "a @ b",
+    operator.matmul,
+    note="In a dot product, each entry's slope is the entry that it multiplies.",
+    a=Rule("g * b", lambda g, out, a, b: g * b),
+    b=Rule("g * a", lambda g, out, a, b: g * a),
+)
+matvec = Op(
+    "matvec",
+    "a @ b",
+    operator.matmul,
+    note="Each result is the dot product of one row with the vector.",
+    a=Rule("outer(g, b)", lambda g, out, a, b: g[:, None] * b),
+    b=Rule("a.T @ g", lambda g, out, a, b: g @ a),
+)
+vecmat = Op(
+    "vecmat",
+    "a @ b",
+    operator.matmul,
+    note="Each result is the dot product of the vector with one column.",
+    a=Rule("b @ g", lambda g, out, a, b: b @ g),
+    b=Rule("outer(a, g)", lambda g, out, a, b: a[:, None] * g),
+)
+matmul = Op(
+    "matmul",
+    "a @ b",
+    operator.matmul,
+    note="Multiply by the other factor, transposed, on the side where it stood.",
+    a=Rule("g @ b.T", lambda g, out, a, b: g @ transposed(b)),
+    b=Rule("a.T @ g", lambda g, out, a, b: transposed(a) @ g),
+)
+
+# Planning the order of a contraction costs more than it saves below this many entries.
+WORTH_PLANNING = 2000
+
+
+def _einsum(*inputs: Array, terms: tuple[str, ...], result: str) -> Array:
+    plan = len(inputs) > 2 or sum(x.size for x in inputs) > WORTH_PLANNING
+    return np.einsum(f"{','.join(terms)}->{result}", *inputs, optimize=plan)
+
+
+def _einsum_rule(
+    g: Value, out: Value, inputs: Sequence[Value], i: int, terms: tuple[str, ...], result: str
+) -> Value:
+    others = (result, *terms[:i], *terms[i + 1 :])
+    shared = "".join(letter for letter in terms[i] if letter in "".join(others))
+    share = einsum(g, *inputs[:i], *inputs[i + 1 :], terms=others, result=shared)
+    # An axis that no other term spans was simply summed, so the gradient is the same all along it.
+    share = share[tuple(slice(None) if letter in shared else None for letter in terms[i])]
+    return broadcast_to(share, shape=np.broadcast_shapes(share.shape, inputs[i].shape))
+
+
+# No term repeats a letter or holds "...": the public einsum has rewritten those.
+einsum = Variadic(
+    "einsum",
+    "einsum(terms, result, inputs)",
+    _einsum,
+    note="The same contraction, with the gradient and this input trading places.",
+    each=Rule("einsum(swap(terms, i, result), terms[i], swap(inputs, i, g))", _einsum_rule),
+)

@@ -1,0 +1,53 @@
+"""The sigmoid and its family.
+
+The textbook slopes subtract from 1 a number that has rounded to 1, and so give 0 far too early.
+The rules here use equal forms that subtract nothing.
+"""
+
+import numpy as np
+
+from minigrad.ops.exponential import smooth
+from minigrad.ops.logic import isinf, where
+from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
+
+
+@np.errstate(over="ignore")  # 1/∞ is the right answer
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+@np.errstate(over="ignore")
+def _sech(x: Array) -> Array:
+    return 1 / np.cosh(x)
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+
+
+sigmoid: Op = smooth(
+    "sigmoid", _sigmoid, Rule("out * (1 - out)", lambda g, out, x: g * (out * sigmoid(-x)))
+)
+tanh = smooth("tanh", np.tanh, Rule("1 - out**2", lambda g, out, x: g * sech(x) ** 2))
+sech: Op = smooth("sech", _sech, Rule("-out * tanh(x)", lambda g, out, x: -g * (out * tanh(x))))
+softplus = smooth("softplus", _softplus, Rule("sigmoid(x)", lambda g, out, x: g * sigmoid(x)))
+logsigmoid = smooth(
+    "logsigmoid",
+    lambda x: -_softplus(-x),
+    Rule("1 - sigmoid(x)", lambda g, out, x: g * sigmoid(-x)),
+)
+
+
+def _share(a: Value, b: Value) -> Value:
+    """eᵃ / (eᵃ + eᵇ). Equal infinities share alike."""
+    return sigmoid(where(isinf(a) & (a == b), 0, a - b))
+
+
+logaddexp = Elementwise(
+    "logaddexp",
+    "log(exp(a) + exp(b))",
+    np.logaddexp,
+    floats=True,
+    a=Rule("exp(a - out)", lambda g, out, a, b: g * _share(a, b)),
+    b=Rule("exp(b - out)", lambda g, out, a, b: g * _share(b, a)),
+)
