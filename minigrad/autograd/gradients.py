@@ -6,6 +6,7 @@ from typing import Any
 from minigrad.engine.creation import zeros_like
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.graph import free
+from minigrad.engine.mode import GradMode
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
 
 
@@ -33,7 +34,10 @@ def grad(
     outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     wanted = nodes_of(inputs, "input")
-    nodes, found = differentiate(outputs, _seeds(grad_outputs, outputs), set(wanted), create_graph)
+    with GradMode(create_graph):
+        nodes, found = differentiate(
+            outputs, _seeds(grad_outputs, outputs), set(wanted), create_graph
+        )
     grads = []
     for position, (tensor, node) in enumerate(zip(inputs, wanted, strict=True)):
         if node not in found and not (allow_unused or materialize_grads):
@@ -45,7 +49,7 @@ def grad(
             found[node] = zeros_like(tensor, requires_grad=create_graph)
         grads.append(found.get(node))
     if not (create_graph if retain_graph is None else retain_graph):
-        free(nodes)
+        free(nodes, wanted)
     return tuple(grads)
 
 

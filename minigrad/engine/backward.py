@@ -1,5 +1,6 @@
 """The backward pass: the chain rule, applied to one node at a time."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from itertools import zip_longest
 from typing import TypeAlias
@@ -57,6 +58,7 @@ def backpropagate(
     return found
 
 
+@functools.lru_cache(maxsize=256)
 def broadcast_axes(shape: Shape, result: Shape) -> Shape:
     """The axes of `result` along which a value of `shape` was repeated."""
     added = len(result) - len(shape)

@@ -52,7 +52,7 @@ def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
 
 def as_tensor(data: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
     """A Tensor as it is, graph and all; anything else, as by `tensor`."""
-    return Tensor._convert(data, dtype)
+    return data if dtype is None and isinstance(data, Tensor) else Tensor._convert(data, dtype)
 
 
 def as_tensors(*operands: TensorLike) -> list[Tensor]:

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.ops.identity import cast
 from minigrad.ops.op import Array, Op, Operand
 
 DType: TypeAlias = np.dtype[Any]
@@ -46,7 +45,8 @@ def own_array(data: Any, dtype: Any = None) -> Array:
     found = as_dtype(array.dtype)
     if dtype is None:
         dtype = _default if found == np.float64 and type(data) in (float, list, tuple) else found
-    array = array.astype(as_dtype(dtype), copy=False)
+    # Straight from a Python integer, NumPy refuses one that the dtype cannot hold.
+    array = np.asarray(data if type(data) is int else array, as_dtype(dtype))
     return array if array.ndim else array[()]  # NumPy's scalars are quicker than 0-d arrays
 
 
@@ -71,30 +71,14 @@ def common_dtype(operands: Sequence[Any], floats: bool = False) -> DType:
     return np.result_type(*([dtype for dtype in firm if dtype.kind != "b"] or firm + literal))
 
 
-def shared_float(op: Op, operands: Sequence[Any]) -> DType | None:
-    """In the everyday case, of tensors of one float dtype and Python numbers, that dtype."""
-    dtype = None
-    for x in operands[op.numeric]:
-        if isinstance(x, Operand):
-            if dtype is None:
-                dtype = x._data.dtype
-            elif x._data.dtype is not dtype:
-                return None
-        elif type(x) is not float and type(x) is not int:
-            return None
-    return dtype if dtype is not None and dtype.kind == "f" else None
-
-
-def promote(op: Op, operands: Sequence[Any]) -> list[Any]:
-    """The operands, with the numeric ones in their common dtype."""
-    operands = list(operands)
-    if numeric := operands[op.numeric]:
-        dtype = common_dtype(numeric, op.floats)
-        operands[op.numeric] = [_converted(x, dtype) for x in numeric]
-    return operands
-
-
-def _converted(x: Any, dtype: DType) -> Any:
-    if isinstance(x, Operand):
-        return x if x._data.dtype == dtype else cast(x, dtype=dtype)
-    return np.asanyarray(x, dtype)
+def promoted(op: Op, operands: Sequence[Any]) -> list[Array]:
+    """The operands as arrays of our own, the numeric ones in their common dtype."""
+    arrays, numeric = [], range(len(operands))[op.numeric]
+    dtype = common_dtype(operands[op.numeric], op.floats) if numeric else None
+    for i, x in enumerate(operands):
+        wanted = dtype if i in numeric else None
+        if not isinstance(x, Operand):
+            arrays.append(own_array(x, wanted))
+        else:
+            arrays.append(x._data if wanted is None else x._data.astype(wanted, copy=False))
+    return arrays

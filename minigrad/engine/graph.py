@@ -11,6 +11,7 @@ from typing import Any
 from minigrad.ops.op import Array, Op, Value
 
 _clock = itertools.count()
+_birth = attrgetter("born")
 
 
 class Node:
@@ -56,7 +57,7 @@ def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) 
 
     A value is made before it is used. So in this order, each node comes after all its uses.
     """
-    oldest = min(node.born for node in wanted) if wanted else 0
+    oldest = min(map(_birth, wanted)) if wanted else 0
     nodes = list(roots)
     seen = set(nodes)
     for node in nodes:  # the list grows as we walk it
@@ -70,7 +71,7 @@ def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) 
                 " backward pass. Compute it again, or pass retain_graph=True to that earlier call;"
                 " if it is carried over from the last training step, detach() it"
             )
-    nodes.sort(key=attrgetter("born"), reverse=True)
+    nodes.sort(key=_birth, reverse=True)
     if wanted is None:
         return nodes
     on_path = set(wanted)
@@ -80,10 +81,11 @@ def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) 
     return [node for node in nodes if node in on_path]
 
 
-def free(nodes: Collection[Node]) -> None:
+def free(nodes: Collection[Node], wanted: Collection[Node] | None = None) -> None:
     """Let go of the arrays that a backward pass over `nodes` has used."""
-    visited = set(nodes)
+    if wanted is not None:  # where the pass stopped, it used nothing
+        visited = set(nodes)
+        nodes = [node for node in nodes if not visited.isdisjoint(node.parents)]
     for node in nodes:
-        if not visited.isdisjoint(node.parents):  # else the pass stopped here, and ran no rule
-            node.inputs = node.parents = ()
-            node.out = node.params = None
+        node.inputs = node.parents = ()
+        node.out = node.params = None

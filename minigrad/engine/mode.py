@@ -6,17 +6,13 @@ import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Mode(NamedTuple):
-    recording: bool
-    outer: Any  # the Mode to go back to
-
-
-mode = ContextVar("mode", default=Mode(True, None))  # noqa: B039 (a tuple cannot change)
+# Whether to record, and the mode to go back to.
+mode: ContextVar[tuple[bool, Any]] = ContextVar("mode", default=(True, None))
 
 
 class GradMode:
@@ -26,10 +22,10 @@ class GradMode:
         self.recording = recording
 
     def __enter__(self) -> None:
-        mode.set(Mode(self.recording, mode.get()))
+        mode.set((self.recording, mode.get()))
 
     def __exit__(self, *exception: object) -> None:
-        mode.set(mode.get().outer)
+        mode.set(mode.get()[1])
 
     def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -62,13 +58,16 @@ class GradMode:
         return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
 
 
+_ON, _OFF = GradMode(True), GradMode(False)
+
+
 @overload
 def no_grad() -> GradMode: ...
 @overload
 def no_grad(function: Function, /) -> Function: ...
 def no_grad(function: Any = None, /) -> Any:
     """Record nothing within this `with` block or decorated function."""
-    return GradMode(False) if function is None else GradMode(False)(function)
+    return _OFF if function is None else _OFF(function)
 
 
 @overload
@@ -77,9 +76,9 @@ def enable_grad() -> GradMode: ...
 def enable_grad(function: Function, /) -> Function: ...
 def enable_grad(function: Any = None, /) -> Any:
     """Record within this `with` block or decorated function, even inside `no_grad`."""
-    return GradMode(True) if function is None else GradMode(True)(function)
+    return _ON if function is None else _ON(function)
 
 
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded."""
-    return mode.get().recording
+    return mode.get()[0]

@@ -24,7 +24,7 @@ def manual_seed(seed: int) -> None:
 def _draw(op: Op, **params: Any) -> Tensor:
     global _rng
     _rng = _rng or np.random.default_rng()
-    return Tensor._apply(op, (), {"rng": _rng, **params})
+    return Tensor(0.0)._apply(op, (), {"rng": _rng, **params})
 
 
 def _draw_floats(op: Op, shape: Shape, options: Options) -> Tensor:

@@ -6,17 +6,17 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from minigrad.engine.backward import Observer, backpropagate
-from minigrad.engine.dtypes import get_default_dtype, own_array, promote, shared_float
+from minigrad.engine.dtypes import get_default_dtype, own_array, promoted
 from minigrad.engine.errors import describe, failed
 from minigrad.engine.graph import Node, free, newest_first
 from minigrad.engine.methods import Methods
-from minigrad.engine.mode import GradMode, mode
+from minigrad.engine.mode import enable_grad, mode
 from minigrad.ops.op import Array, Op, Value
 
+_new = object.__new__
 _accumulating = threading.Lock()
 
 
@@ -47,27 +47,30 @@ class Tensor(Methods):
     @staticmethod
     def _wrap(data: Array, node: Node | None = None) -> Tensor:
         """A Tensor round an array that is already ours."""
-        tensor = object.__new__(Tensor)
+        tensor = _new(Tensor)
         tensor._data, tensor._node, tensor._requires_grad = data, node, node is not None
         tensor._grad = tensor._view = None
         return tensor
 
-    @staticmethod
-    def _apply(op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Tensor:
+    def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Tensor:
         """Run an op's forward, and record it if a gradient may have to pass back through it."""
-        dtype = shared_float(op, operands)
-        inputs, parents, needs_grad = [], [], False
-        for x in operands if dtype is not None else promote(op, operands):
+        dtype = self._data.dtype  # self is one of the operands
+        inputs, parents, alike, needs_grad = [], [], dtype.kind == "f", False
+        for x in operands:
             parent = None
             if isinstance(x, Tensor):
-                inputs.append(x._data)
                 if x._requires_grad:
                     parent, needs_grad = x._node, True
-            elif dtype is not None and (type(x) is float or type(x) is int):
-                inputs.append(dtype.type(x))
+                x = x._data
+                alike = alike and (x.dtype is dtype or op.only_first_numeric)
+            elif alike and (type(x) is float or type(x) is int):
+                x = dtype.type(x)
             else:
-                inputs.append(own_array(x))
+                alike = False
+            inputs.append(x)
             parents.append(parent)
+        if not alike:  # anything but tensors of one float dtype and Python numbers
+            inputs = promoted(op, operands)
         try:
             out = op.forward(*inputs, **params)
         except (ValueError, IndexError, TypeError) as error:
@@ -75,9 +78,10 @@ class Tensor(Methods):
         if op.saves:
             out, work = out
             inputs.append(work)
-        result = Tensor._wrap(out)
-        if needs_grad and op.differentiable and mode.get().recording:
-            result._node, result._requires_grad = Node(result, op, inputs, parents, params), True
+        result = _new(Tensor)
+        result._data, result._grad, result._view = out, None, None
+        result._requires_grad = record = needs_grad and op.differentiable and mode.get()[0]
+        result._node = Node(result, op, inputs, parents, params) if record else None
         return result
 
     def backward(
@@ -93,16 +97,18 @@ class Tensor(Methods):
         retain_graph: keep the graph for another backward pass.
         create_graph: record this pass, so that the gradients can be differentiated in turn.
         """
+        if create_graph and not mode.get()[0]:
+            return enable_grad(self.backward)(gradient, retain_graph, create_graph, inputs)
         wanted = None if inputs is None else set(nodes_of(inputs, "input"))
         nodes, grads = differentiate([self], [gradient], wanted, create_graph)
         # Only now, when nothing more can fail, does any tensor change.
-        with _accumulating, GradMode(create_graph):
+        with _accumulating:
             for node, grad in grads.items():
                 tensor = node.tensor()
                 if tensor is not None and tensor._node is node and tensor._requires_grad:
                     tensor._grad = grad if tensor._grad is None else tensor._grad + grad
         if not (create_graph if retain_graph is None else retain_graph):
-            free(nodes)
+            free(nodes, wanted)
 
 
 TensorLike: TypeAlias = Tensor | ArrayLike
@@ -112,22 +118,23 @@ def differentiate(
     outputs: Sequence[Tensor],
     gradients: Sequence[TensorLike | None],
     wanted: Collection[Node] | None = None,
-    create_graph: bool = False,
+    on_tensors: bool = False,
     observer: Observer | None = None,
 ) -> tuple[list[Node], dict[Node, Tensor]]:
-    """Run a backward pass that changes nothing. Returns the nodes visited, and the gradients."""
-    with GradMode(create_graph):
-        seeds: dict[Node, Value] = {}
-        for output, node, gradient in zip(outputs, nodes_of(outputs), gradients, strict=True):
-            seed = _seed(output, gradient) if create_graph else _seed(output, gradient)._data
-            seeds[node] = seeds[node] + seed if node in seeds else seed
-        nodes = newest_first(seeds, wanted)
-        grads = backpropagate(
-            nodes, seeds, wanted, Tensor._wrap if create_graph else None, observer
-        )
-        # Two nodes may share one gradient, and each needs a Tensor of its own.
-        own = Tensor.clone if create_graph else Tensor._wrap
-        return nodes, {node: own(grad) for node, grad in grads.items()}
+    """Run a backward pass that changes nothing. Returns the nodes visited, and the gradients.
+
+    The rules run on Tensors if `on_tensors`, and are then recorded if grad mode is on.
+    """
+    seeds: dict[Node, Value] = {}
+    for i, node in enumerate(nodes_of(outputs)):
+        seed = _seed(outputs[i], gradients[i])
+        seed = Tensor._convert(seed) if on_tensors else getattr(seed, "_data", seed)
+        seeds[node] = seeds[node] + seed if node in seeds else seed
+    nodes = newest_first(seeds, wanted)
+    grads = backpropagate(nodes, seeds, wanted, Tensor._wrap if on_tensors else None, observer)
+    for node, grad in grads.items():  # two nodes may share a gradient, and each needs its own
+        grads[node] = grad.clone() if on_tensors else Tensor._wrap(grad)
+    return nodes, grads
 
 
 def nodes_of(tensors: Tensor | Sequence[Tensor], role: str = "output") -> list[Node]:
@@ -147,7 +154,7 @@ def nodes_of(tensors: Tensor | Sequence[Tensor], role: str = "output") -> list[N
     return nodes
 
 
-def _seed(output: Tensor, gradient: TensorLike | None) -> Tensor:
+def _seed(output: Tensor, gradient: TensorLike | None) -> Value:
     """∂L/∂output, where the pass starts. By default L is the output itself."""
     if gradient is None:
         if output._data.size != 1:
@@ -155,5 +162,6 @@ def _seed(output: Tensor, gradient: TensorLike | None) -> Tensor:
                 f"backward needs a scalar, but got {describe(output)}."
                 " Reduce it with sum() or mean(), or pass a gradient of that shape"
             )
-        return Tensor._wrap(np.ones(output.shape, output.dtype)[()])
+        one = output._data.dtype.type(1)
+        return one.reshape(output.shape) if output._data.ndim else one
     return output._as_gradient(gradient)

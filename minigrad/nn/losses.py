@@ -39,13 +39,14 @@ def cross_entropy(
     shape, or class indices in that shape without C. `weight` scales each class's terms, and
     `label_smoothing` mixes that much of the uniform distribution into p.
     """
+    z, labels = as_tensor(input), as_tensor(target)
+    plain = (
+        weight is size_average is reduce is None and label_smoothing == 0 and reduction == "mean"
+    )
+    if plain and z._data.ndim == 2 and labels._data.shape == z._data.shape[:1]:
+        labels = labels.detach() if labels._requires_grad else labels
+        return z._apply(losses.cross_entropy, (z, labels), {"ignore_index": ignore_index})
     unsupported("cross_entropy", size_average=size_average, reduce=reduce)
-    z = as_tensor(input)
-    labels = as_tensor(target)
-    plain = weight is None and label_smoothing == 0 and reduction == "mean"
-    if plain and z.ndim == 2 and labels.shape == z.shape[:1]:
-        labels = labels.detach() if labels.requires_grad else labels
-        return losses.cross_entropy(z, labels, ignore_index=ignore_index)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
     axis = _class_axis(z)

@@ -4,7 +4,6 @@ import numpy as np
 
 from minigrad.ops.guards import first
 from minigrad.ops.op import Array, Op, Rule, Value
-from minigrad.ops.shapes import transposed
 
 solve: Op = Op(
     "solve",
@@ -12,10 +11,8 @@ solve: Op = Op(
     np.linalg.solve,
     note="The gradient solves the transposed system.",
     floats=True,
-    a=Rule(
-        "-inv(a).T @ g @ out.T", lambda g, out, a, b: -solve(transposed(a), g) @ transposed(out)
-    ),
-    b=Rule("inv(a).T @ g", lambda g, out, a, b: solve(transposed(a), g)),
+    a=Rule("-inv(a).T @ g @ out.T", lambda g, out, a, b: -solve(a.mT, g) @ out.mT),
+    b=Rule("inv(a).T @ g", lambda g, out, a, b: solve(a.mT, g)),
 )
 inv = Op(
     "inv",
@@ -23,7 +20,7 @@ inv = Op(
     np.linalg.inv,
     note="The matrix form of the slope of 1/a, which is −1/a².",
     floats=True,
-    a=Rule("-out.T @ g @ out.T", lambda g, out, a: -transposed(out) @ g @ transposed(out)),
+    a=Rule("-out.T @ g @ out.T", lambda g, out, a: -out.mT @ g @ out.mT),
 )
 
 det_sign = Op("det_sign", "sign(det(a))", lambda a: np.linalg.slogdet(a).sign, floats=True, a=None)
@@ -33,7 +30,7 @@ logabsdet = Op(
     lambda a: np.linalg.slogdet(a).logabsdet,
     note="The matrix form of the slope of log a, which is 1/a.",
     floats=True,
-    a=Rule("g * inv(a).T", lambda g, out, a: g[..., None, None] * transposed(inv(a))),
+    a=Rule("g * inv(a).T", lambda g, out, a: g[..., None, None] * inv(a).mT),
 )
 
 # Relative to the largest entry. Rounding and the nudges of finite differences stay below it.
@@ -53,8 +50,8 @@ def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
     n = a.shape[-1]
     half_tril = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
     inverse = inv(out)
-    share = transposed(inverse) @ (half_tril * (transposed(out) @ g)) @ inverse
-    return (share + transposed(share)) / 2
+    share = inverse.mT @ (half_tril * (out.mT @ g)) @ inverse
+    return (share + share.mT) / 2
 
 
 cholesky = Op(

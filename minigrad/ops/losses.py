@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from minigrad.ops import guards
+from minigrad.ops import guards, kernels
 from minigrad.ops.arithmetic import weigh
 from minigrad.ops.exponential import log, log1p
 from minigrad.ops.identity import cast
@@ -13,7 +13,7 @@ from minigrad.ops.logic import where
 from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
 from minigrad.ops.reductions import sum
 from minigrad.ops.sigmoids import sigmoid
-from minigrad.ops.softmax import softmax, softmax_rule
+from minigrad.ops.softmax import log_softmax, softmax, softmax_rule
 
 bce_with_logits = Elementwise(
     "binary_cross_entropy_with_logits",
@@ -69,38 +69,35 @@ bce = Elementwise(
 )
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _mean_loss_and_slope(z: Array, places: Array) -> tuple[Array, Array]:
-    """The mean of −log q_true, and (q − p)/N. `places` finds the true classes in z.T, flattened."""
-    # NumPy reduces slowly along a short last axis, so put the classes first.
-    e = z.T.copy()
-    e -= np.maximum.reduce(e)
-    true = e.take(places)
-    np.exp(e, out=e)
-    e.put(places, 0)
-    # The other classes, summed apart, give 1 − q_true with all its digits.
-    others = np.add.reduce(e)
-    e.put(places, -others)
-    excess = others + np.expm1(true)  # Σ exp − 1
-    e /= (excess + 1) * len(z)
-    return np.add.reduce(np.log1p(excess) - true) / len(z), e.T
-
-
 def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, Array]:
-    rows, classes = z.shape
-    if not 0 <= ignore_index < classes:
+    """The mean of −log q_true, and its slope (q − p)/N."""
+    if not 0 <= ignore_index < z.shape[1]:
         try:
-            places = np.ravel_multi_index((labels, np.arange(rows)), (classes, rows))
-        except (TypeError, ValueError):
-            pass  # some label is ignored, wrong or a float: sort that out below
-        else:
-            return _mean_loss_and_slope(z, places)
-    labels = guards.labels(labels, classes=classes, ignore_index=ignore_index)
-    (kept,) = np.nonzero(labels != ignore_index)
-    slope = np.zeros_like(z)
-    places = labels[kept] * len(kept) + np.arange(len(kept))
-    loss, slope[kept] = _mean_loss_and_slope(z[kept], places)
-    return loss, slope
+            return _plain_cross_entropy(z, labels)
+        except (FloatingPointError, TypeError, ValueError):
+            pass  # a logit is extreme, or a label is ignored, wrong or a float
+    labels = guards.labels(labels, classes=z.shape[1], ignore_index=ignore_index)
+    kept = labels != ignore_index
+    true = (*np.nonzero(kept), labels[kept])
+    log_q = log_softmax(z, axis=1)
+    slope = np.where(kept[:, None], np.exp(log_q), 0)
+    slope[true] = np.expm1(log_q[true])  # q − 1, with all its digits
+    return 0 - np.mean(log_q[true]), slope / max(len(true[0]), 1)
+
+
+@np.errstate(over="raise", invalid="raise", under="ignore")
+def _plain_cross_entropy(z: Array, labels: Array) -> tuple[Array, Array]:
+    """The same in fewer steps, from the odds of each class against the true one."""
+    n, dtype = len(z), z.dtype.char
+    odds = z.T.copy()  # classes first: NumPy is slow along a short last axis
+    flat, true = odds.ravel(), np.ravel_multi_index((labels, kernels.arange(n)), odds.shape)
+    odds -= flat[true]
+    np.exp(odds, odds)
+    flat[true] = 0
+    against = kernels.ones(len(odds), dtype).dot(odds)  # q_true = 1 / (1 + against)
+    flat[true] = -against
+    odds /= (against + 1) * n
+    return np.add.reduce(np.log1p(against)) / n, odds.T
 
 
 cross_entropy = Op(
@@ -112,7 +109,7 @@ cross_entropy = Op(
     saves=True,
     z=Rule(
         "g * (softmax(z) - one_hot(labels)) / len(z)",
-        lambda g, out, z, labels, slope, **params: g * residual(z, labels, slope, **params),
+        lambda g, out, *inputs, ignore_index: g * residual(*inputs, ignore_index=ignore_index),
     ),
     labels=None,
 )

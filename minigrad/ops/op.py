@@ -29,8 +29,7 @@ class Operand:
     __slots__ = ()
     _data: Array
 
-    @staticmethod
-    def _apply(op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Value:
+    def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Value:
         raise NotImplementedError
 
 
@@ -64,6 +63,7 @@ class Op:
         self.differentiable = bool(ruled)
         # These inputs are brought to one dtype; masks, labels and indices keep their own.
         self.numeric = slice(ruled[0], ruled[-1] + 1) if ruled else slice(0, len(inputs))
+        self.only_first_numeric = self.numeric == slice(0, 1)
 
     def __call__(self, *operands: Any, **params: Any) -> Value:
         for operand in operands:
@@ -93,7 +93,7 @@ class Variadic(Op):
         self, name: str, formula: str, forward: Callable[..., Array], /, *, note: str, each: Rule
     ) -> None:
         super().__init__(name, formula, forward, note=note, each=each)
-        self.numeric = slice(None)
+        self.numeric, self.only_first_numeric = slice(None), False
 
     def backward(
         self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from minigrad.ops import kernels
 from minigrad.ops.op import Array, Op, Rule, Value, Variadic
-from minigrad.ops.shapes import broadcast_to, transposed
+from minigrad.ops.shapes import broadcast_to
 
 dot = Op(
     "dot",
@@ -35,10 +36,10 @@ vecmat = Op(
 matmul = Op(
     "matmul",
     "a @ b",
-    operator.matmul,
+    kernels.matmul,
     note="Multiply by the other factor, transposed, on the side where it stood.",
-    a=Rule("g @ b.T", lambda g, out, a, b: g @ transposed(b)),
-    b=Rule("a.T @ g", lambda g, out, a, b: transposed(a) @ g),
+    a=Rule("g @ b.T", lambda g, out, a, b: g @ b.mT),
+    b=Rule("a.T @ g", lambda g, out, a, b: a.mT @ g),
 )
 
 # Planning the order of a contraction costs more than it saves below this many entries.

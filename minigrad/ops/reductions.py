@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from minigrad.ops import kernels
 from minigrad.ops.arithmetic import ldexp
 from minigrad.ops.identity import cast
 from minigrad.ops.indexing import along, put
@@ -27,14 +28,22 @@ def _spread(g: Value, x: Value, axis: Shape) -> Value:
 sum = Op(
     "sum",
     "sum(x)",
-    np.add.reduce,
+    kernels.total,
     note="Every term of a sum has slope 1, so each gets the sum's gradient.",
     x=Rule("g * ones_like(x)", lambda g, out, x, axis, keepdims: _spread(g, x, axis)),
 )
+
+
+def _mean(x: Array, axis: Shape, keepdims: bool, n: int) -> Array:
+    if x.dtype == np.float16:  # whose sum would soon overflow
+        return np.mean(x, axis, keepdims=keepdims)
+    return kernels.total(x, axis, keepdims) / n
+
+
 mean = Op(
     "mean",
     "mean(x)",
-    lambda x, axis, keepdims, n: np.mean(x, axis, keepdims=keepdims),
+    _mean,
     note="Each of a mean's n terms gets 1/n of its gradient.",
     floats=True,
     x=Rule("g * ones_like(x) / n", lambda g, out, x, axis, keepdims, n: _spread(g / n, x, axis)),

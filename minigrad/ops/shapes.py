@@ -1,8 +1,7 @@
 """Ops that move entries about. The gradient moves the opposite way."""
 
-import numpy as np
-
-from minigrad.ops.op import Elementwise, Op, Rule, Shape, Value
+from minigrad.ops import kernels
+from minigrad.ops.op import Elementwise, Op, Rule, Shape
 
 reshape: Op = Op(
     "reshape",
@@ -29,11 +28,6 @@ permute: Op = Op(
 broadcast_to = Elementwise(
     "broadcast_to",
     "broadcast_to(x, shape)",
-    np.broadcast_to,
+    kernels.broadcast_to,
     x=Rule("1", lambda g, out, x, shape: g),
 )
-
-
-def transposed(x: Value) -> Value:
-    """Each matrix in x, transposed."""
-    return permute(x, axes=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
 from minigrad.engine.methods.fields import Fields
+from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.ops import identity
 from minigrad.ops.op import Operand, Value
 
@@ -98,7 +99,8 @@ class Gradients(Fields):
 
         def run(grad: Value) -> Value:
             given = identity.clone(grad) if isinstance(grad, Operand) else wrap(grad)
-            returned = hook(given)
+            with GradMode(isinstance(grad, Operand) and is_grad_enabled()):
+                returned = hook(given)
             result = given if returned is None else given._as_gradient(returned)
             return result if isinstance(grad, Operand) else result._data
 

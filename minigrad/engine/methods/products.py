@@ -18,7 +18,7 @@ class Products:
 
     def matmul(self: Tensor, other: TensorLike) -> Tensor:
         """Σ_k a[..., i, k]·b[..., k, j]. A vector is a row on the left, a column on the right."""
-        other = self._beside(other)
+        other = other if isinstance(other, Products) else self._beside(other)
         left, right = self._data.shape, other._data.shape
         if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
             raise ValueError(

@@ -6,6 +6,7 @@ that no write is lost without a word.
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
 from minigrad.engine.methods.fields import Fields
-from minigrad.engine.mode import is_grad_enabled
-from minigrad.ops import arithmetic, identity, indexing
+from minigrad.engine.mode import mode
+from minigrad.ops import identity, indexing
 from minigrad.ops.indexing import Key
 from minigrad.ops.op import Array
 
@@ -65,34 +66,34 @@ class Updates(Fields):
         self._put(*self._key(index), value)
 
     def __iadd__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(arithmetic.add, other)
+        return self._augment(operator.add, other)
 
     def __isub__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(arithmetic.sub, other)
+        return self._augment(operator.sub, other)
 
     def __imul__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(arithmetic.mul, other)
+        return self._augment(operator.mul, other)
 
     def __itruediv__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(arithmetic.div, other)
+        return self._augment(operator.truediv, other)
 
     def __ifloordiv__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a // b, other)
+        return self._augment(operator.floordiv, other)
 
     def __imod__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a % b, other)
+        return self._augment(operator.mod, other)
 
     def __ipow__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a**b, other)
+        return self._augment(operator.pow, other)
 
     def __iand__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a & b, other)
+        return self._augment(operator.and_, other)
 
     def __ior__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a | b, other)
+        return self._augment(operator.or_, other)
 
     def __ixor__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(lambda a, b: a ^ b, other)
+        return self._augment(operator.xor, other)
 
     def add_(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self ← self + alpha·other."""
@@ -157,7 +158,7 @@ class Updates(Fields):
 
     def _become(self: Tensor, result: Tensor) -> Tensor:
         """Take the result's place, in this tensor's shape and dtype."""
-        if self._requires_grad and is_grad_enabled() and self.is_leaf:
+        if self._requires_grad and mode.get()[0] and self.is_leaf:
             raise RuntimeError(
                 f"{describe(self)} is a leaf that requires grad, so an update to it cannot be"
                 " recorded. Update it under `with mg.no_grad():`, or write `w = w + ...`"

@@ -1,0 +1,41 @@
+"""Quicker routes to NumPy's results on small arrays, where its set-up outweighs the arithmetic."""
+
+import functools
+import math
+
+import numpy as np
+
+from minigrad.ops.op import Array, Shape
+
+SMALL = 4096
+
+
+# Shared, so never to be written to.
+ones = functools.lru_cache(maxsize=16)(np.ones)
+arange = functools.lru_cache(maxsize=4)(np.arange)
+
+
+def total(x: Array, axis: Shape, keepdims: bool = False) -> Array:
+    """x.sum(axis). For a matrix, a product with ones does that several times as fast."""
+    if x.ndim == 2 and len(axis) == 1 and (code := x.dtype.char) in "fd":
+        if axis[0] == 0 and len(x) <= SMALL:
+            out = ones(len(x), code).dot(x)
+            return out[None] if keepdims else out
+        if axis[0] == 1 and x.shape[1] <= SMALL:
+            out = x.dot(ones(x.shape[1], code))
+            return out[:, None] if keepdims else out
+    return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b."""
+    return a.dot(b) if a.ndim == 2 and b.ndim == 2 else a @ b
+
+
+def broadcast_to(x: Array, shape: Shape) -> Array:
+    """np.broadcast_to, which takes longer to make a view than filling a small array does."""
+    if x.ndim <= len(shape) and 0 < math.prod(shape) <= SMALL:
+        out = np.empty(shape, x.dtype)
+        out[...] = x
+        return out
+    return np.broadcast_to(x, shape)
