@@ -24,7 +24,7 @@ def total(x: Array, axis: Shape, keepdims: bool = False) -> Array:
         if axis[0] == 1 and x.shape[1] <= SMALL:
             out = x.dot(ones(x.shape[1], code))
             return out[:, None] if keepdims else out
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -102,7 +102,7 @@ def _plain_cross_entropy(z: Array, labels: Array) -> tuple[Array, Array]:
 
 cross_entropy = Op(
     "cross_entropy",
-    "-mean(log(softmax(z)[labels]))",
+    "-mean(log(pick(softmax(z), labels)))",
     _cross_entropy,
     note="Each row's gradient is its prediction less its one-hot target, over the number of rows.",
     floats=True,

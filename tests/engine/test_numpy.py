@@ -1,0 +1,84 @@
+"""NumPy's functions differentiate, with NumPy's semantics, or else refuse."""
+
+import numpy as np
+import pytest
+from helpers import array, assert_close, finite_differences, leaf, slope
+
+import minigrad as mg
+from minigrad.engine.methods.numpy_protocol import TRANSLATIONS
+
+X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
+UFUNCS = [function for function in TRANSLATIONS if isinstance(function, np.ufunc)]
+EXPRESSIONS = [
+    "np.sum(x)", "np.sum(x, 0, keepdims=True)", "np.sum(x, ())", "np.mean(x, -1)",
+    "np.prod(x, (0, 1))",
+    "np.max(x, 1)", "np.amax(x)", "np.min(x, axis=0)", "np.amin(x)", "np.var(x)",
+    "np.std(x, 1, ddof=1)", "np.cumsum(x)", "np.cumsum(x, 1)", "np.where(c > 1, x, 0)",
+    "np.where(c // 1, 2, x)", "np.clip(x, 1, None)", "np.clip(c, x[0], 1.5)", "np.dot(x, c.T)",
+    "np.dot(2, x)", "np.dot(x, np.stack([c.T, x.T]))", "np.dot(c, x[0])", "np.outer(x, c)",
+    "np.einsum('ij,kj', x, c)", "np.copy(x)", "np.reshape(x, (3, -1))", "np.ravel(x.T)",
+    "np.squeeze(x[:1])", "np.expand_dims(x, (0, 2))", "np.transpose(x)", "np.swapaxes(x, 0, 1)",
+    "np.transpose(x[None], (2, 0, 1))", "np.broadcast_to(x, (2, 2, 3))", "np.concatenate([c, x])",
+    "np.concatenate((x, c), axis=None)", "np.stack([x, c], -1)", "np.hstack([x, c])",
+    "np.hstack([x[0], x[1, 1]])", "np.vstack([x[0], c])", "np.split(x, 3, 1)[1]",
+    "np.split(x, [1], -1)[1]", "np.flip(x)", "np.flip(x, 1)", "np.tril(x)", "np.triu(x[0], 1)",
+    "np.diag(x[0], 1)", "np.trace(x)", "np.trace(np.stack([x, c]))", "np.linalg.norm(x, axis=1)",
+    "np.linalg.solve(x @ c.T, c)", "np.linalg.inv(x[:, :2])", "np.linalg.slogdet(x[:, 1:])[1]",
+    "np.linalg.cholesky(x @ x.T)", "c @ x.T", "c - x", "np.float64(2) ** x", "c[0].tolist() / x",
+]  # fmt: skip
+
+
+def assert_like_numpy(f):
+    found = f(leaf(X))
+    assert isinstance(found, mg.Tensor)
+    assert_close(found, f(X))
+    if found.is_floating_point():
+        expected = finite_differences(lambda x: np.sum(f(x) ** 2), X)
+        assert_close(slope(lambda x: f(x) ** 2, X), expected, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_functions(expression):
+    assert_like_numpy(lambda x: eval(expression, {"np": np, "x": x, "c": X[::-1, ::-1] * 0.9}))
+
+
+def test_every_function_is_covered():
+    names = {function.__name__ for function in TRANSLATIONS if function not in UFUNCS}
+    assert [name for name in names if f".{name}(" not in " ".join(EXPRESSIONS)] == []
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_ufuncs(ufunc):
+    other = np.full((2, 2) if ufunc is np.matmul else 3, 1.1)
+    if "bitwise" in ufunc.__name__ or ufunc is np.invert:
+        assert_like_numpy(lambda x: ufunc(*[other > 0, x > 1][-ufunc.nin :]))
+    else:
+        assert_like_numpy(lambda x: ufunc(*[other, x][-ufunc.nin :]))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "np.asarray(t)", "np.array([t, t])", "np.sort(t)", "np.arctan(t)", "np.add.reduce(t)",
+        "np.exp(t, out=a)", "np.sum(t, where=a > 0)", "a += t", "a[:] = t", "a.dot(t)",
+        "np.convolve(a, v=t)",
+    ],
+)  # fmt: skip
+def test_what_would_cut_the_graph_raises(statement):
+    with pytest.raises(TypeError, match=r"cut.*\.numpy\(\)"):
+        exec(statement, {"np": np, "t": leaf([2, 1]), "a": np.ones(2)})
+
+
+def test_without_a_graph_all_of_numpy_works():
+    t, a = mg.tensor([2.0, 1.0]), np.ones(2)
+    a -= t
+    assert (array(np.sort(t)).tolist(), a.tolist()) == ([1, 2], [-1, 0])
+    assert np.argmax(leaf([1, 5])) == 1
+
+
+@pytest.mark.parametrize("statement", ["np.copyto(t, 0)", "np.exp(t, out=t)", "np.add.at(t, 0, 1)"])
+def test_numpy_cannot_write_to_a_tensor(statement):
+    t = mg.ones(2)
+    with pytest.raises((ValueError, TypeError)):
+        exec(statement, {"np": np, "t": t})
+    assert t.tolist() == [1, 1]

@@ -1,0 +1,105 @@
+"""Each op's textbook formulas, which teaching shows, are held to the code that runs."""
+
+import numpy as np
+import pytest
+from helpers import assert_close
+from scipy import special
+from test_every_op import OPS, RULES
+
+from minigrad.ops.op import Elementwise, Variadic
+
+rng = np.random.default_rng(0)
+u, v, M, N = (rng.uniform(0.2, 0.8, shape) for shape in (6, 6, (3, 3), (3, 3)))
+key, labels = (slice(1, 4),), np.array([2, 0, 2])
+over_all = {"axis": (0,), "keepdims": False}
+
+# The inputs and parameters, for each op that two vectors of probabilities do not suit.
+SIMPLEST = {
+    "relu": ([u - 0.5], {}),
+    "abs": ([u - 0.5], {}),
+    "gate": ([u, v - 0.5], {}),
+    "where": ([u > 0.5, u, v], {}),
+    "power": ([u], {"n": 3}),
+    "ldexp": ([u, np.arange(6)], {}),
+    "cast": ([u], {"dtype": float}),
+    "broadcast_to": ([u], {"shape": (2, 6)}),
+    "reshape": ([u], {"shape": (2, 3)}),
+    "permute": ([rng.random((2, 3, 4))], {"axes": (1, 2, 0)}),
+    "index": ([u], {"key": key}),
+    "scatter_add": ([u[:3]], {"key": key, "shape": (6,)}),
+    "put": ([u, v[:3]], {"key": key}),
+    "cat": ([u, v[:2]], {"axis": 0, "edges": (0, 6, 8)}),
+    "einsum": ([M, N], {"terms": ("ik", "kj"), "result": "ij"}),
+    "mean": ([u], {**over_all, "n": 6}),
+    "norm": ([u - 0.5], {**over_all, "p": 3}),
+    "matvec": ([M, u[:3]], {}),
+    "vecmat": ([u[:3], M], {}),
+    "cholesky": ([M @ M.T], {}),
+    "cross_entropy": ([M, labels], {"ignore_index": -100}),
+    "residual": (
+        [M[:1], labels[:1], special.softmax(M[:1]) - np.eye(3)[labels[:1]]],
+        {"ignore_index": -100},
+    ),
+    **dict.fromkeys(["sum", "amax", "amin"], ([u], over_all)),
+    **dict.fromkeys(["prod", "logsumexp"], ([u], {"axis": 0, "keepdims": False})),
+    **dict.fromkeys(["cumsum", "softmax", "log_softmax"], ([u], {"axis": 0})),
+    **dict.fromkeys(["matmul", "solve"], ([M, N], {})),
+    **dict.fromkeys(["inv", "logabsdet"], ([M], {})),
+}
+
+
+def put(x, key, v):
+    x = x.copy()
+    x[key] = v
+    return x
+
+
+VOCABULARY = {
+    **{name: getattr(np, name) for name in dir(np) if not name.startswith("_")},
+    **{name: getattr(np.linalg, name) for name in ("inv", "det", "cholesky")},
+    "sigmoid": special.expit,
+    "logsigmoid": special.log_expit,
+    "softplus": lambda x: np.log(1 + np.exp(x)),
+    "sech": lambda x: 1 / np.cosh(x),
+    "relu": lambda x: np.maximum(x, 0),
+    "softmax": lambda x: special.softmax(x, -1),
+    "log_softmax": special.log_softmax,
+    "one_hot": lambda labels: np.eye(3)[labels],
+    "pick": lambda x, labels: x[np.arange(len(x)), labels],
+    "put": put,
+    "scatter_add": lambda x, key, shape: put(np.zeros(shape), key, x),
+    "einsum": lambda terms, result, inputs: np.einsum(f"{','.join(terms)}->{result}", *inputs),
+    "swap": lambda items, i, new: [*items[:i], new, *items[i + 1 :]],
+    "symmetric": lambda a: (a + a.T) / 2,
+    "half_tril": lambda a: np.tril(a) - np.diag(np.diag(a)) / 2,
+}
+
+
+def scene(op):
+    """The op run on arrays, and the names that its formulas may use."""
+    inputs, params = SIMPLEST.get(op.name, ([u, v][: len(op.inputs)], {}))
+    out = op.forward(*inputs, **params)
+    out, *work = out if op.saves else (out,)
+    g = rng.uniform(1, 2, out.shape)
+    names = {**VOCABULARY, **params, **dict(zip(op.inputs, inputs, strict=False))}
+    return g, out, [*inputs, *work], params, {**names, "inputs": inputs, "out": out, "g": g}
+
+
+@pytest.mark.parametrize("name", sorted(OPS))
+def test_the_formula_gives_the_forward(name):
+    _, out, _, _, names = scene(OPS[name])
+    assert_close(eval(OPS[name].formula, names), out, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("name", "i"), RULES)
+def test_the_formula_gives_the_rule(name, i):
+    op = OPS[name]
+    g, out, inputs, params, names = scene(op)
+    position = 1 if isinstance(op, Variadic) else i
+    by_formula = eval(op.rules[i].formula, {**names, "i": position})
+    expected = g * by_formula if isinstance(op, Elementwise) else by_formula
+    assert_close(op.backward(position, g, out, inputs, params), expected, rtol=1e-10, atol=1e-14)
+
+
+def test_ops_that_are_not_elementwise_say_what_their_step_does():
+    assert all(op.note for op in OPS.values() if not isinstance(op, Elementwise))

@@ -1,0 +1,523 @@
+"""One record for each op. tests/ops/ runs every generic test on every record.
+
+To add an op, add a `record(...)` here with its name.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, basic_indices, mutually_broadcastable_shapes
+from scipy import special
+
+from minigrad.ops.identity import cast
+
+
+@dataclass
+class Record:
+    name: str
+    call: Callable  # (library, *tensors, **options), the same for minigrad and PyTorch
+    reference: Callable  # (*arrays, **options), in NumPy and SciPy alone
+    samples: st.SearchStrategy  # of (arrays, options)
+    also: tuple  # primitives with no record of their own, whose rules this one runs
+    torch: bool  # whether PyTorch has it
+
+
+RECORDS = {}
+
+
+def record(name, reference, samples, call=None, also=(), torch=True):
+    """By default the call is library.<name>(*tensors, **options)."""
+
+    def by_name(library, *tensors, **options):
+        return operator.attrgetter(name)(library)(*tensors, **options)
+
+    assert name not in RECORDS
+    RECORDS[name] = Record(name, call or by_name, reference, samples, also, torch)
+
+
+# Hypothesis picks shapes, options and a seed. The seed gives ordinary points, away from any kink.
+
+
+def real(rng, shape):
+    return rng.uniform(-2, 2, shape)
+
+
+def positive(rng, shape):
+    return rng.uniform(0.5, 2, shape)
+
+
+def unit(rng, shape):
+    return rng.uniform(0.1, 0.9, shape)
+
+
+def distribution(rng, shape):
+    return special.softmax(rng.uniform(-1, 1, shape), -1)
+
+
+def invertible(rng, shape):
+    return rng.uniform(-1, 1, shape) + 4 * np.eye(shape[-1]) * rng.choice([-1, 1])
+
+
+def definite(rng, shape):
+    a = invertible(rng, shape)
+    return a @ a.mT
+
+
+lengths = st.integers(1, 3)
+any_shape = array_shapes(min_dims=0, max_dims=3, max_side=3)
+some_axes = array_shapes(min_dims=1, max_dims=3, max_side=3)
+long_axes = array_shapes(min_dims=1, max_dims=3, min_side=2, max_side=3)
+matrices = array_shapes(min_dims=2, max_dims=2, max_side=4)
+batches = array_shapes(min_dims=0, max_dims=2, max_side=2)
+squares = st.builds(lambda batch, n: (*batch, n, n), batches, lengths)
+reductions = st.sampled_from(["mean", "sum", "none"])
+
+
+def sampler(build):
+    """build(draw, rng, *settings) gives the arrays, and the options."""
+
+    @st.composite
+    def samples(draw, *settings, **named):
+        rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+        return build(draw, rng, *settings, **named)
+
+    return samples
+
+
+@sampler
+def one(draw, rng, domain=real, shapes=any_shape, **options):
+    """One array. Each option is a strategy, or a function from the shape to a strategy."""
+    shape = draw(shapes)
+    drawn = {key: draw(how(shape) if callable(how) else how) for key, how in options.items()}
+    return [domain(rng, shape)], drawn
+
+
+@sampler
+def broadcast(draw, rng, *domains, masked=False):
+    count = len(domains) + masked
+    shapes = draw(mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3))[0]
+    options = {"mask": rng.random(shapes[-1]) < 0.5} if masked else {}
+    return [domain(rng, shape) for domain, shape in zip(domains, shapes, strict=False)], options
+
+
+@sampler
+def shaped(draw, rng, *specs, domains=(real, real, real), **options):
+    """Arrays whose axes are letters, as in "ik", "kj". A "*" is broadcast batch axes."""
+    size = {letter: draw(lengths) for letter in sorted(set("".join(specs)))}
+    stacks = draw(mutually_broadcastable_shapes(num_shapes=len(specs), max_dims=2, max_side=2))[0]
+    shapes = [
+        stack * ("*" in spec) + tuple(size[letter] for letter in spec.strip("*"))
+        for spec, stack in zip(specs, stacks, strict=True)
+    ]
+    arrays = [domain(rng, shape) for domain, shape in zip(domains, shapes, strict=False)]
+    return arrays, {key: draw(how) for key, how in options.items()}
+
+
+def a_dim(shape):
+    return st.integers(-len(shape), len(shape) - 1)
+
+
+def dims(shape):
+    return a_dim(shape) | st.sets(st.integers(0, len(shape) - 1), min_size=1).map(tuple)
+
+
+def over(function):
+    return lambda x, dim, keepdim, **rest: function(x, axis=dim, keepdims=keepdim, **rest)
+
+
+def reducing(shapes=some_axes, dim=dims, **options):
+    return one(real, shapes, dim=dim, keepdim=st.booleans(), **options)
+
+
+def functional(name):
+    return lambda library, *args, **options: getattr(library.nn.functional, name)(*args, **options)
+
+
+def given_as_tensors(name):
+    """A loss whose options hold arrays, which PyTorch wants as tensors."""
+
+    def call(library, x, *rest, **options):
+        for key, value in options.items():
+            if isinstance(value, np.ndarray | np.generic):
+                options[key] = library.tensor(
+                    value, dtype=x.dtype if value.dtype == float else None
+                )
+        return getattr(library.nn.functional, name)(x, *rest, **options)
+
+    return call
+
+
+# Entry by entry
+
+for name in ["abs", "sign", "square", "exp", "expm1", "sin", "cos"]:
+    record(name, getattr(np, name), one())
+for name in ["sqrt", "log", "log1p", "log2"]:
+    record(name, getattr(np, name), one(positive))
+record("neg", np.negative, one())
+record("clone", np.copy, one())
+record("cast", np.copy, one(), lambda _, x: cast(x, dtype=x.dtype), torch=False)
+record("tanh", np.tanh, one(), also=("sech",))
+record("sigmoid", special.expit, one())
+record("relu", lambda x: np.maximum(x, 0), one(), also=("gate",))
+record("logsigmoid", special.log_expit, one(), functional("logsigmoid"))
+record(
+    "softplus",
+    lambda x, beta: np.logaddexp(0, beta * x) / beta,
+    one(beta=st.sampled_from([1.0, 0.5, -2.0])),
+    functional("softplus"),
+)
+record(
+    "power",
+    lambda x, n: x**n,
+    one(positive, n=st.sampled_from([3, 2, 1, 0, -1, 0.5, -1.5])),
+    lambda _, x, n: x**n,
+)
+record("add", np.add, broadcast(real, real))
+record("sub", np.subtract, broadcast(real, real))
+record("mul", np.multiply, broadcast(real, real))
+record("div", np.divide, broadcast(real, positive))
+record("pow", np.power, broadcast(positive, real))
+record("remainder", np.mod, broadcast(real, positive), lambda _, a, b: a % b)
+record(
+    "floor_divide", np.floor_divide, broadcast(real, positive), lambda _, a, b: a // b, torch=False
+)
+record("maximum", np.maximum, broadcast(real, real))
+record("minimum", np.minimum, broadcast(real, real))
+record("logaddexp", np.logaddexp, broadcast(real, real))
+record("xlogy", special.xlogy, broadcast(real, positive))
+record("clamp", np.clip, shaped("ij", "ij", "ij"), also=("clamp_min", "clamp_max"))
+record(
+    "where",
+    lambda a, b, mask: np.where(mask, a, b),
+    broadcast(real, real, masked=True),
+    lambda library, a, b, mask: library.where(library.tensor(mask), a, b),
+)
+record(
+    "masked_fill",
+    lambda x, mask: np.where(mask, 1.5, x),
+    broadcast(real, masked=True),
+    lambda library, x, mask: library.masked_fill(x, library.tensor(mask), 1.5),
+)
+
+# Reductions
+
+record("sum", over(np.sum), reducing())
+record("mean", over(np.mean), reducing())
+record("amax", over(np.max), reducing())
+record("amin", over(np.min), reducing())
+record("logsumexp", over(special.logsumexp), reducing())
+record(
+    "prod", over(np.prod), reducing(array_shapes(max_dims=2, max_side=6), a_dim), also=("ldexp",)
+)
+record("var", over(np.var), reducing(long_axes, correction=st.sampled_from([0, 1])))
+record("std", over(np.std), reducing(long_axes, correction=st.sampled_from([0, 1])))
+record("max", over(np.max), reducing(dim=a_dim), lambda lib, x, **o: lib.max(x, **o).values)
+record("min", over(np.min), reducing(dim=a_dim), lambda lib, x, **o: lib.min(x, **o).values)
+for name in ["sum", "mean", "prod", "max", "min"]:
+    record(f"{name} of all", getattr(np, name), one(), lambda _, x, name=name: getattr(x, name)())
+record(
+    "norm",
+    lambda x, p, **options: over(np.linalg.vector_norm)(x, ord=p, **options),
+    reducing(p=st.sampled_from([2, 1, 3, 0.5, -1, np.inf, -np.inf])),
+)
+record("cumsum", lambda x, dim: np.cumsum(x, dim), one(real, some_axes, dim=a_dim))
+record("softmax", lambda x, dim: special.softmax(x, dim), one(real, some_axes, dim=a_dim))
+record("log_softmax", lambda x, dim: special.log_softmax(x, dim), one(real, some_axes, dim=a_dim))
+
+# Products and linear algebra
+
+record("dot", np.dot, shaped("k", "k"))
+record("outer", np.outer, shaped("i", "j"))
+record("matvec", np.matmul, shaped("*ik", "k"), lambda _, a, b: a @ b)
+record("vecmat", np.matmul, shaped("k", "*kj"), lambda _, a, b: a @ b)
+record("matmul", np.matmul, shaped("*ik", "*kj"))
+EQUATIONS = [
+    "ik,kj->ij", "ik,kj", "kk,k->", "kk", "iik->ki", "ij->", "i,j,ij->i", "ij,k->i", "ba",
+    "...ik,...kj->...ij", "...i,...i", ",i->i",
+]  # fmt: skip
+record(
+    "einsum",
+    lambda *arrays, equation: np.einsum(equation, *arrays),
+    st.sampled_from(EQUATIONS).flatmap(
+        lambda e: shaped(*e.split("->")[0].replace("...", "*").split(","), equation=st.just(e))
+    ),
+    lambda library, *tensors, equation: library.einsum(equation, *tensors),
+)
+record(
+    "linalg.norm",
+    lambda x, ord, **options: over(np.linalg.norm)(x, ord=ord, **options),
+    reducing(
+        matrices,
+        st.sampled_from([None, (0, 1), (-1, -2)]),
+        ord=st.sampled_from([None, "fro", 1, -1, np.inf, -np.inf]),
+    ),
+)
+record("linalg.inv", np.linalg.inv, one(invertible, squares), also=("inv",))
+record(
+    "linalg.solve",
+    np.linalg.solve,
+    shaped("nn", "*nk", domains=(invertible, real))
+    | shaped("*nn", "n", domains=(invertible, real)),
+    also=("solve",),
+)
+record(
+    "linalg.slogdet",
+    lambda a: np.multiply(*np.linalg.slogdet(a)),
+    one(invertible, squares),
+    lambda library, a: operator.mul(*library.linalg.slogdet(a)),
+    also=("logabsdet",),
+)
+record(
+    "linalg.cholesky",
+    lambda a, upper: np.linalg.cholesky((a + a.mT) / 2, upper=upper),
+    one(definite, squares, upper=st.booleans()),
+    also=("cholesky",),
+)
+
+# Shapes
+
+
+def reshapes(shape):
+    return st.permutations([*shape, 1]).map(tuple) | st.just((-1,))
+
+
+def larger(shape):
+    return st.tuples(lengths, *[lengths if n == 1 else st.just(n) for n in shape])
+
+
+record("reshape", lambda x, shape: np.reshape(x, shape), one(shape=reshapes))
+record("view", lambda x, to: np.reshape(x, to), one(to=reshapes), lambda _, x, to: x.view(*to))
+record("contiguous", np.transpose, one(real, matrices), lambda _, x: x.T.contiguous())
+record(
+    "flatten",
+    lambda x, start_dim: x.reshape(*x.shape[:start_dim], -1),
+    one(real, some_axes, start_dim=a_dim),
+)
+record("squeeze", np.squeeze, one())
+record("unsqueeze", lambda x, dim: np.expand_dims(x, dim), one(dim=lambda s: a_dim((*s, 1))))
+record(
+    "transpose",
+    lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1),
+    one(real, some_axes, dim0=a_dim, dim1=a_dim),
+)
+record(
+    "permute",
+    lambda x, dims: np.transpose(x, dims),
+    one(dims=lambda shape: st.permutations(range(len(shape)))),
+)
+record("broadcast_to", lambda x, size: np.broadcast_to(x, size), one(size=larger))
+record(
+    "expand", lambda x, to: np.broadcast_to(x, to), one(to=larger), lambda _, x, to: x.expand(to)
+)
+record(
+    "flip",
+    lambda x, dims: np.flip(x, dims),
+    one(real, some_axes, dims=lambda shape: st.tuples(a_dim(shape))),
+)
+offsets = st.integers(-2, 2)
+record("tril", lambda x, diagonal: np.tril(x, diagonal), shaped("*ij", diagonal=offsets))
+record("triu", lambda x, diagonal: np.triu(x, diagonal), shaped("*ij", diagonal=offsets))
+record(
+    "diag",
+    lambda x, diagonal: np.diag(x, diagonal),
+    one(real, matrices | st.tuples(lengths), diagonal=offsets),
+)
+record("trace", np.trace, one(real, matrices))
+record(
+    "cat",
+    lambda *arrays, dim: np.concatenate(arrays, dim),
+    shaped("ik", "jk", "lk", dim=st.just(0)) | shaped("ki", "kj", dim=st.just(-1)),
+    lambda library, *tensors, dim: library.cat(tensors, dim),
+)
+record(
+    "stack",
+    lambda *arrays, dim: np.stack(arrays, dim),
+    shaped("ij", "ij", "ij", dim=st.integers(-3, 2)),
+    lambda library, *tensors, dim: library.stack(tensors, dim),
+)
+record(
+    "split",
+    lambda x, n, dim: np.split(x, range(n, x.shape[dim], n), dim)[-1],
+    one(real, matrices, n=lengths, dim=a_dim),
+    lambda library, x, n, dim: library.split(x, n, dim)[-1],
+)
+record(
+    "chunk",
+    lambda x, n, dim: np.array_split(x, n, dim)[0],
+    one(real, matrices, n=lengths, dim=a_dim),
+    lambda library, x, n, dim: library.chunk(x, n, dim)[0],
+)
+
+# Indexing
+
+
+@st.composite
+def fancy_indices(draw, shape):
+    """Index arrays with repeats and negatives, and masks, among slices and new axes."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    if draw(st.booleans()):
+        return (..., rng.random(shape[draw(a_dim(shape)) :]) < 0.6)
+    parts = [
+        draw(st.sampled_from([rng.integers(-n, n, 3), rng.integers(-n, n, (2, 1)), slice(None)]))
+        for n in shape
+    ]
+    return (*parts, None) if draw(st.booleans()) else tuple(parts)
+
+
+def indices(shape):
+    basic = basic_indices(shape, allow_newaxis=True)
+    return basic | fancy_indices(shape) if shape else basic
+
+
+@sampler
+def assignments(draw, rng):
+    x = real(rng, draw(some_axes))
+    key = draw(indices(x.shape))
+    slot = x[key].shape
+    return [x, real(rng, slot[draw(st.integers(0, len(slot))) :])], {"key": key}
+
+
+def assigned(x, v, key):
+    x[key] = v
+    return x
+
+
+@sampler
+def gathers(draw, rng):
+    x = real(rng, draw(some_axes))
+    dim = draw(a_dim(x.shape))
+    shape = list(x.shape)
+    shape[dim] = draw(st.integers(1, 4))
+    return [x], {"dim": dim, "index": rng.integers(0, x.shape[dim], shape)}
+
+
+# PyTorch has no negative steps, and leaves the gradient of a repeated write undefined.
+record(
+    "index",
+    lambda x, key: x[key],
+    one(key=indices),
+    lambda _, x, key: x[key],
+    also=("scatter_add",),
+    torch=False,
+)
+record(
+    "put",
+    lambda x, v, key: assigned(x.copy(), v, key),
+    assignments(),
+    lambda _, x, v, key: assigned(x.clone(), v, key),
+    torch=False,
+)
+record(
+    "gather",
+    lambda x, dim, index: np.take_along_axis(x, index, dim),
+    gathers(),
+    lambda library, x, dim, index: library.gather(x, dim, library.tensor(index)),
+)
+
+# Losses
+
+
+def reduced(each, reduction, count=None):
+    total = each.sum()
+    return {"none": each, "sum": total, "mean": total / (count or each.size)}[reduction]
+
+
+def class_loss(log_q, target, weight=None, ignore_index=-100, reduction="mean", label_smoothing=0):
+    axis = min(log_q.ndim - 1, 1)
+    log_q, classes = np.moveaxis(log_q, axis, -1), log_q.shape[axis]
+    weight = np.ones(classes) if weight is None else weight
+    if target.dtype == float:
+        p, kept, count = np.moveaxis(target, axis, -1), True, None
+    else:
+        kept = target != ignore_index
+        p = np.asarray(target)[..., None] == np.arange(classes)
+        count = ((p * weight).sum(-1) * kept).sum()
+    p = (1 - label_smoothing) * p + label_smoothing / classes
+    return reduced(-(weight * p * log_q).sum(-1) * kept, reduction, count)
+
+
+def cross_entropy(z, target, **options):
+    return class_loss(special.log_softmax(z, min(z.ndim - 1, 1)), target, **options)
+
+
+@sampler
+def classified(draw, rng, soft=False, plain=False, smooth=True):
+    z = real(rng, draw(matrices if plain else some_axes))
+    axis = min(z.ndim - 1, 1)
+    options = {} if plain else {"reduction": draw(reductions)}
+    if not plain and draw(st.booleans()):
+        options["weight"] = positive(rng, z.shape[axis])
+    if not plain and smooth:
+        options["label_smoothing"] = draw(st.sampled_from([0.0, 0.2]))
+    if soft:
+        return [z, special.softmax(real(rng, z.shape), axis)], options
+    labels = rng.integers(0, z.shape[axis], z.shape[:axis] + z.shape[axis + 1 :])
+    if labels.size > 1 and draw(st.booleans()):
+        ignored = draw(st.sampled_from([-100, (labels.flat[0] + 1) % max(z.shape[axis], 2)]))
+        labels.flat[-1] = options["ignore_index"] = int(ignored)
+    return [z], {"target": labels, **options}
+
+
+@sampler
+def paired(draw, rng, domain, *weights):
+    shape = draw(any_shape)
+    options = {name: positive(rng, shape) for name in weights if draw(st.booleans())}
+    return [domain(rng, shape), unit(rng, shape)], {"reduction": draw(reductions), **options}
+
+
+def binary_loss(q, p, reduction, weight=1, pos_weight=1):
+    return reduced(-weight * (pos_weight * p * np.log(q) + (1 - p) * np.log(1 - q)), reduction)
+
+
+def kl_div(log_q, p, reduction, log_target):
+    each = special.rel_entr(np.exp(p) if log_target else p, np.exp(log_q))
+    return each.sum() / len(each) if reduction == "batchmean" else reduced(each, reduction)
+
+
+def mse_loss(x, y, reduction, weight=None):
+    weight = np.ones(x.shape) if weight is None else weight
+    return reduced(weight * (x - y) ** 2, reduction, weight.sum())
+
+
+with_options = given_as_tensors("cross_entropy")
+record("cross_entropy", cross_entropy, classified(plain=True), with_options, also=("residual",))
+record("cross_entropy with options", cross_entropy, classified(), with_options)
+record("cross_entropy, soft", cross_entropy, classified(soft=True), with_options, also=("weigh",))
+record("softmax_cross_entropy", cross_entropy, classified(), torch=False)
+for name, reference, samples in [
+    ("nll_loss", class_loss, classified(smooth=False)),
+    ("mse_loss", mse_loss, paired(real, "weight")),
+    ("binary_cross_entropy", binary_loss, paired(unit, "weight")),
+    (
+        "binary_cross_entropy_with_logits",
+        lambda y, p, **options: binary_loss(special.expit(y), p, **options),
+        paired(real, "weight", "pos_weight"),
+    ),
+    (
+        "kl_div",
+        kl_div,
+        shaped(
+            "nc",
+            "nc",
+            domains=(real, unit),
+            reduction=st.sampled_from(["batchmean", "sum", "none"]),
+            log_target=st.booleans(),
+        ),
+    ),
+]:
+    record(name, reference, samples, given_as_tensors(name))
+
+# Information
+
+two_distributions = functools.partial(shaped, "*k", "*k", domains=(distribution, distribution))
+for name, terms, samples in [
+    ("entropy", special.entr, one(distribution, some_axes)),
+    ("cross_entropy", lambda p, q: -p * np.log(q), two_distributions()),
+    ("kl_divergence", special.rel_entr, two_distributions()),
+    ("log_likelihood", special.xlogy, two_distributions(domains=(positive, distribution))),
+]:
+    record(f"info.{name}", lambda *x, terms=terms: terms(*x).sum(-1), samples, torch=False)
