@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+
+from minigrad.__main__ import main
+from minigrad.ops import sigmoids
+from minigrad.ops.op import Rule
+
+
+def test_the_main_job_runs_anywhere_and_in_any_locale(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "minigrad"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
+    )
+    for figure in ["-1.548811636094", "0.228784240457", "-0.354343693774", "0.886941378501"]:
+        assert figure in done.stdout
+
+
+def test_it_fails_if_autodiff_is_wrong(monkeypatch, capsys):
+    monkeypatch.setattr(sigmoids.sigmoid, "rules", [Rule("out", lambda g, out, x: g * out)])
+    assert main([]) == 1
+    assert "DISAGREE" in capsys.readouterr().out

@@ -1,0 +1,53 @@
+"""The package as a whole: its docs, its layers and what it imports."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_python_runs_and_prints_what_they_show(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    text, names = page.read_text("utf-8"), {"__name__": "docs"}
+    assert len(BLOCK.findall(text)) == text.count("```python")
+    for code, shown in BLOCK.findall(text):
+        exec(compile(code, page.name, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+LAYERS = {
+    "ops": 0, "engine": 1, "autograd": 2, "linalg": 2, "numpy_functions": 3, "nn": 3, "info": 3,
+}  # fmt: skip
+
+
+def test_imports_run_downward():
+    for path in (ROOT / "minigrad").rglob("*.py"):
+        part = path.relative_to(ROOT / "minigrad").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))) if part[0] != "_" else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("minigrad"):
+                other = [*node.module.split("."), node.names[0].name][1]
+                assert other == part or LAYERS[other] < LAYERS[part], f"{path} imports {other}"
+
+
+def test_importing_needs_only_numpy():
+    code = (
+        "import sys, numpy; before = set(sys.modules); import minigrad;"
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    )
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert imported - sys.stdlib_module_names <= {"minigrad", "numpy"}
