@@ -26,7 +26,7 @@ def objective(W, b, X, labels):
     return fit + (W**2).sum() / (2 * len(X))
 
 
-def train(X, labels, outputs, steps=1500, rate=0.5, momentum=0.975):
+def train(X, labels, outputs, steps=2200, rate=0.5, momentum=0.975):
     """Gradient descent with Nesterov's momentum."""
     W = mg.zeros(X.shape[1], outputs, requires_grad=True)
     b = mg.zeros(outputs, requires_grad=True)
