@@ -2,8 +2,11 @@
 
 import numpy as _np
 
-from minigrad import autograd, info, linalg, nn
+from minigrad import autograd, info, linalg, nn, testing
 from minigrad import numpy_functions as _numpy_functions  # noqa: F401 (teaches NumPy our ops)
+from minigrad.autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from minigrad.check.gradient import check_gradient
+from minigrad.check.steps import check_steps
 from minigrad.engine.creation import (
     arange,
     as_tensor,
@@ -129,6 +132,9 @@ long, float, double = int64, float32, float64
 
 __all__ = [
     "Tensor", "autograd", "info", "linalg", "nn", "no_grad", "enable_grad", "is_grad_enabled",
+    # derivatives of functions, and checking them
+    "grad", "value_and_grad", "jacobian", "hessian", "vjp", "jvp", "hvp", "check_gradient",
+    "check_steps", "testing",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
     "float", "double", "get_default_dtype", "set_default_dtype",

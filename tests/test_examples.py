@@ -13,8 +13,9 @@ def run(tmp_path, monkeypatch):
 
     def run(name):
         found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
-        found["plt"].close("all")
-        assert list(tmp_path.glob("*.png"))
+        if "plt" in found:
+            found["plt"].close("all")
+            assert list(tmp_path.glob("*.png"))
         return found
 
     return run
@@ -42,3 +43,14 @@ def test_regression_reaches_scikit_learns_optimum(run):
     for accuracy, weights, peer_weights in (found["cancer"], found["digits"]):
         assert accuracy > 0.95
         assert_close(weights, peer_weights, atol=1e-5)
+
+
+def test_debug_a_derivation(run):
+    mistakes = [report.mistake for report in run("debug_a_derivation")["reports"]]
+    assert mistakes == ["transpose", "scale", "missing-factor", "missing-path", None]
+
+
+def test_scipy_optimize(run):
+    found = run("scipy_optimize")
+    for result in found["results"].values():
+        assert_close(result.x, found["peer"].coef_[0], atol=1e-5)

@@ -32,6 +32,7 @@ def test_the_docs_links_lead_somewhere(page):
 
 LAYERS = {
     "ops": 0, "engine": 1, "autograd": 2, "linalg": 2, "numpy_functions": 3, "nn": 3, "info": 3,
+    "notation": 2, "check": 4, "testing": 5,
 }  # fmt: skip
 
 

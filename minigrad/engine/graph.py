@@ -23,7 +23,7 @@ class Node:
 
     __slots__ = (
         "born", "dtype", "hooks", "inputs", "name", "op", "out", "params", "parents", "shape",
-        "tensor",
+        "sources", "tensor",
     )  # fmt: skip
 
     def __init__(
@@ -38,6 +38,7 @@ class Node:
         self.tensor = weakref.ref(tensor)
         self.op, self.inputs, self.params = op, inputs, params
         self.parents = parents  # one per input; None where the input needs no gradient
+        self.sources = parents  # the same, but also with constants' nodes, which hold their names
         self.out = out if op else None
         self.shape, self.dtype = out.shape, out.dtype
         self.born = next(_clock)
@@ -50,6 +51,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op.name if self.op else 'leaf'}>"
+
+
+def now() -> int:
+    """A time later than the birth of every node so far."""
+    return next(_clock)
 
 
 def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) -> list[Node]:
@@ -87,5 +93,5 @@ def free(nodes: Collection[Node], wanted: Collection[Node] | None = None) -> Non
         visited = set(nodes)
         nodes = [node for node in nodes if not visited.isdisjoint(node.parents)]
     for node in nodes:
-        node.inputs = node.parents = ()
+        node.inputs = node.parents = node.sources = ()
         node.out = node.params = None

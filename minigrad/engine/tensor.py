@@ -14,6 +14,7 @@ from minigrad.engine.errors import describe, failed
 from minigrad.engine.graph import Node, free, newest_first
 from minigrad.engine.methods import Methods
 from minigrad.engine.mode import enable_grad, mode
+from minigrad.engine.origins import remember, sources_of
 from minigrad.ops.op import Array, Op, Value
 
 _new = object.__new__
@@ -55,12 +56,15 @@ class Tensor(Methods):
     def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Tensor:
         """Run an op's forward, and record it if a gradient may have to pass back through it."""
         dtype = self._data.dtype  # self is one of the operands
-        inputs, parents, alike, needs_grad = [], [], dtype.kind == "f", False
+        inputs, parents, alike = [], [], dtype.kind == "f"
+        needs_grad = known_constant = False
         for x in operands:
             parent = None
             if isinstance(x, Tensor):
                 if x._requires_grad:
                     parent, needs_grad = x._node, True
+                elif x._node:
+                    known_constant = True
                 x = x._data
                 alike = alike and (x.dtype is dtype or op.only_first_numeric)
             elif alike and (type(x) is float or type(x) is int):
@@ -79,9 +83,16 @@ class Tensor(Methods):
             out, work = out
             inputs.append(work)
         result = _new(Tensor)
-        result._data, result._grad, result._view = out, None, None
-        result._requires_grad = record = needs_grad and op.differentiable and mode.get()[0]
-        result._node = Node(result, op, inputs, parents, params) if record else None
+        result._data, result._requires_grad = out, False
+        result._node = result._grad = result._view = None
+        if mode.get()[0] and op.differentiable:
+            if needs_grad:
+                result._node = node = Node(result, op, inputs, parents, params)
+                result._requires_grad = True
+                if known_constant:
+                    node.sources = sources_of(operands)
+            else:
+                remember(result, op, operands, inputs, params)
         return result
 
     def backward(

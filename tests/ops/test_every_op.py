@@ -11,7 +11,12 @@ from records import RECORDS
 import minigrad as mg
 from minigrad.ops.op import Op, Rule
 
-OPS = {op.name: op for op in gc.get_objects() if isinstance(op, Op) and op.differentiable}
+OPS = {
+    op.name: op
+    for op in gc.get_objects()
+    if type(op).__module__ == Op.__module__ and isinstance(op, Op) and op.differentiable
+}
+del OPS["opaque"]  # its rule only raises
 RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(op.rules) if rule]
 
 

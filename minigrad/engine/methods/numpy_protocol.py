@@ -29,11 +29,12 @@ NO_GRADIENT = {
 class NumpyProtocol:
     __slots__ = ()
     __pandas_priority__ = 5000  # pandas then leaves `series * tensor` to us
+    _passes_for_array = False
 
     def __array__(
         self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> NDArray[Any]:
-        if self._requires_grad:
+        if self._requires_grad and not self._passes_for_array:
             raise TypeError(
                 f"{describe(self)} requires grad, and making an array of it would cut its graph."
                 " Use .numpy() or .detach() if you mean that, or mg.stack to join tensors"
@@ -68,7 +69,7 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
             return type(x)(plain(item) for item in x)
         if isinstance(x, NumpyProtocol):
             tensor: Any = x
-            if tensor.requires_grad and function not in NO_GRADIENT:
+            if tensor.requires_grad and not (x._passes_for_array or function in NO_GRADIENT):
                 raise TypeError(
                     f"NumPy's {name} would cut the graph of {describe(x)}: {obstacle}. Use"
                     " minigrad's ops (`a = a + t` for `a += t`), or .numpy() to drop the gradient"

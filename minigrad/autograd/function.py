@@ -1,0 +1,201 @@
+"""Ops of your own."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigrad.engine.creation import as_tensor, zeros_like
+from minigrad.engine.errors import describe
+from minigrad.engine.functions import cat
+from minigrad.engine.mode import GradMode, is_grad_enabled
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.op import Rule, Value, Variadic
+
+
+class Context:
+    """What `forward` leaves for `backward`. It also takes any attribute that you give it."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self.saved_tensors: tuple[Any, ...] = ()
+        self._constant: tuple[Tensor, ...] = ()
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep these for `backward`, as `saved_tensors`."""
+        self.saved_tensors = tensors
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        """These outputs carry no gradient."""
+        self._constant = outputs
+
+
+class Custom(Variadic):
+    """The op behind a Function. Its last input is the result, which the Function has computed."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            name,
+            "function(*inputs)",
+            lambda *inputs, call: inputs[-1],
+            note="This op has a backward of its own.",
+            each=Rule("backward(g)", lambda g, out, inputs, i, call: call.share(g, out, inputs, i)),
+        )
+        self.numeric = slice(0, 0)
+
+
+class Function:
+    """Subclass this with two static methods, and call the op as `YourOp.apply(...)`.
+
+    `forward(ctx, *args)` computes the outputs, unrecorded. `backward(ctx, *grad_outputs)` returns
+    one gradient, or None, for each of the args. For higher derivatives, write it with minigrad's
+    ops, on the saved inputs and outputs; anything else that was saved counts as a constant.
+    """
+
+    _op: ClassVar[Custom]
+
+    def __init_subclass__(cls) -> None:
+        cls._op = Custom(cls.__name__)
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a Function needs a static forward(ctx, ...)")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        """Define this to fill in ctx apart from `forward`, which then takes no ctx."""
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise NotImplementedError("a Function needs a static backward(ctx, grad_output)")
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        """Run `forward`, and record it as one step."""
+        args = tuple(as_tensor(x) if isinstance(x, np.ndarray) else x for x in args)
+        call = _Call(cls, args)
+        outputs = [Tensor._wrap(y._data) for y in call.outputs]
+        if call.live and any(call.ctx.needs_input_grad):
+            # A node has one value, so several outputs travel through it joined.
+            ys = [outputs[k] for k in call.live]
+            joined = ys[0] if len(ys) == 1 else cat([y.flatten() for y in ys])
+            recorded = cls._op(*(args[i] for i in call.places), joined, call=call)
+            for k, y in zip(call.live, call.parted(recorded), strict=True):
+                outputs[k] = y
+        return tuple(outputs) if call.several else outputs[0]
+
+
+class _Call:
+    """One use of a Function."""
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        self.function, self.name = function, function.__name__
+        self.places = [i for i, x in enumerate(args) if isinstance(x, Tensor)]
+        self.args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
+        self.ctx = Context(
+            tuple(is_grad_enabled() and getattr(x, "requires_grad", False) for x in args)
+        )
+        with GradMode(False):
+            if function.setup_context is Function.setup_context:
+                result = function.forward(self.ctx, *self.args)
+            else:
+                result = function.forward(*self.args)
+                function.setup_context(self.ctx, self.args, result)
+        self.several = isinstance(result, tuple)
+        self.outputs = [as_tensor(y) for y in (result if self.several else [result])]
+        self.live = [
+            k
+            for k, y in enumerate(self.outputs)
+            if y.is_floating_point() and not any(y is c for c in self.ctx._constant)
+        ]
+        self.ctx.saved_tensors = tuple(map(self._kept, self.ctx.saved_tensors))
+        self.latest: tuple[Value, list[Any], list[Any]] = (None, [], [])
+
+    def _kept(self, x: Any) -> Any:
+        """A saved value, out of reach of later updates."""
+        if isinstance(x, Tensor) and not any(x is own for own in (*self.args, *self.outputs)):
+            return Tensor._wrap(x._data)
+        return as_tensor(x) if isinstance(x, np.ndarray) else x
+
+    def parted(self, joined: Tensor) -> list[Tensor]:
+        ys = [self.outputs[k] for k in self.live]
+        if len(ys) == 1:
+            return [joined]
+        pieces = zip(joined.split([y.numel() for y in ys]), ys, strict=True)
+        return [piece.reshape(y.shape).to(y.dtype).clone() for piece, y in pieces]
+
+    def share(self, g: Value, out: Value, inputs: Sequence[Value], i: int) -> Value:
+        """The loop asks for one input's share at a time, and `backward` runs once for them all."""
+        seen, grads, read = self.latest
+        if seen is not g:
+            saved = [_Watched(0) for _ in range(len(inputs))]
+            with GradMode(isinstance(g, Tensor) and is_grad_enabled()):
+                for watched, x in zip(saved, (out, *inputs), strict=False):
+                    watched._take(as_tensor(x).clone())
+                grads = self._backward(as_tensor(g).clone(), *saved)
+            read = [x for x in saved if x.read and x.requires_grad]
+        more = any(self.ctx.needs_input_grad[self.places[i] + 1 :])
+        self.latest = (g, grads, read) if more else (None, [], [])
+        x, share = inputs[i], grads[self.places[i]]
+        share = zeros_like(x) if share is None else as_tensor(share)
+        lengths = itertools.zip_longest(x.shape[::-1], share.shape[::-1])
+        if any(has is None or needs not in (None, 1, has) for needs, has in lengths):
+            raise ValueError(
+                f"{self.name}.backward returned {describe(share)} for argument {self.places[i]},"
+                f" which has shape {x.shape}"
+            )
+        if not isinstance(g, Tensor):
+            return share._data
+        lost = [*read, g] if g.requires_grad and not share.requires_grad and share.any() else read
+        return _opaque(share, *lost, name=self.name) if lost else share
+
+    def _backward(self, g: Tensor, out: Tensor, *inputs: Tensor) -> list[Any]:
+        # What forward saw had no graph. Hand backward the same values, with theirs.
+        linked = {id(self.outputs[k]): y for k, y in zip(self.live, self.parted(out), strict=True)}
+        linked |= {id(self.args[place]): x for place, x in zip(self.places, inputs, strict=True)}
+        ctx = copy.copy(self.ctx)
+        vars(ctx).update({key: linked.get(id(x), x) for key, x in vars(ctx).items()})
+        ctx.saved_tensors = tuple(linked.get(id(x), x) for x in ctx.saved_tensors)
+        given = dict(zip(self.live, self.parted(g), strict=True))
+        seeds = [given[k] if k in given else zeros_like(y) for k, y in enumerate(self.outputs)]
+        grads = self.function.backward(ctx, *seeds)
+        grads = list(grads) if isinstance(grads, tuple | list) else [grads]
+        if len(grads) < len(self.args) or any(x is not None for x in grads[len(self.args) :]):
+            raise ValueError(
+                f"{self.name}.backward returned {len(grads)} gradients for {len(self.args)}"
+                " arguments. Return one for each, and None for those that have none"
+            )
+        return grads
+
+
+class _Watched(Tensor):
+    """A saved value, which notes whether `backward` reads its numbers and so leaves its graph."""
+
+    read = False
+
+    def numpy(self) -> Any:
+        self.read = True
+        return super().numpy()
+
+
+def _opaque_rule(g: Value, out: Value, inputs: Sequence[Value], i: int, name: str) -> Value:
+    if i == 0:
+        return g
+    raise RuntimeError(
+        f"{name}.backward left minigrad's ops, so it cannot be differentiated again."
+        " Write it with tensors, without .numpy() or .item()"
+    )
+
+
+# Ties a gradient to what it used off the graph, so that a higher derivative fails and is not wrong.
+_opaque = Variadic(
+    "opaque",
+    "inputs[0]",
+    lambda share, *lost, name: share,
+    note="A backward written in NumPy cannot be differentiated.",
+    each=Rule("g", _opaque_rule),
+)

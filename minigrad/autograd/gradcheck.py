@@ -1,0 +1,99 @@
+"""PyTorch's checkers, for ops of your own. To judge a formula, mg.check_gradient says far more."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.autograd import trees
+from minigrad.autograd.tape import gradients
+from minigrad.autograd.transforms import jacobians
+from minigrad.engine.creation import tensor
+from minigrad.engine.mode import enable_grad
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.op import Array
+
+
+@enable_grad
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Whether the Jacobian is within atol + rtol·|J| of J ≈ (f(x + eps) − f(x − eps)) / 2eps."""
+    args = _as_tuple(inputs)
+    variables = _variables(args)
+    found = [jacobians(y, variables) for y in _outputs(func, args)]
+    for i, x in enumerate(variables):
+        if x.dtype != np.float64:
+            warnings.warn(f"input {i} is {x.dtype}; gradcheck needs float64", stacklevel=3)
+        for place in np.ndindex(x.shape):
+            above, below = (_moved(func, args, x, place, step) for step in (eps, -eps))
+            for k, blocks in enumerate(found):
+                ours, numeric = blocks[i].numpy()[..., *place], (above[k] - below[k]) / (2 * eps)
+                if not np.allclose(ours, numeric, rtol, atol):
+                    if not raise_exception:
+                        return False
+                    raise RuntimeError(
+                        f"Jacobian mismatch for output {k} with respect to input {i}, at"
+                        f" {place}:\nautodiff gives {ours}\nfinite differences give {numeric}"
+                    )
+    return True
+
+
+@enable_grad
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """`gradcheck` of the gradient, in the inputs and in `grad_outputs` (or random ones)."""
+    args, rng = _as_tuple(inputs), np.random.default_rng(0)
+    if grad_outputs is None:
+        shapes = [y.shape for y in _outputs(func, args)]
+        grad_outputs = [tensor(rng.uniform(0.5, 1.5, s), requires_grad=True) for s in shapes]
+
+    def backward(*both: Any) -> list[Tensor]:
+        xs, seeds = both[: len(args)], both[len(args) :]
+        return gradients(_outputs(func, xs), seeds, _variables(xs), record=True)
+
+    both = args + _as_tuple(grad_outputs)
+    return gradcheck(backward, both, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception)
+
+
+def _as_tuple(x: Any) -> tuple[Any, ...]:
+    return tuple(x) if isinstance(x, list | tuple) else (x,)
+
+
+def _variables(args: Sequence[Any]) -> list[Tensor]:
+    variables = [x for x in trees.leaves(args) if isinstance(x, Tensor) and x.requires_grad]
+    if not variables:
+        raise ValueError("gradcheck needs at least one input tensor with requires_grad=True")
+    return variables
+
+
+def _outputs(func: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
+    outputs = map(Tensor._convert, trees.leaves(func(*args)))
+    return [y for y in outputs if y.is_floating_point()]
+
+
+def _moved(
+    func: Callable[..., Any], args: Sequence[Any], x: Tensor, place: tuple[int, ...], step: float
+) -> list[Array]:
+    """The outputs with one entry of x moved. x itself moves, so a module holding it sees that."""
+    original, x._data = x._data, np.array(x._data)
+    x._data[place] += step
+    try:
+        return [y.numpy() for y in _outputs(func, args)]
+    finally:
+        x._data = original

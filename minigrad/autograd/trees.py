@@ -1,0 +1,48 @@
+"""Lists, tuples and dicts of values, nested to any depth. Anything else is a leaf."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+
+def paths(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf, after the indexing that reaches it, such as "['layer'][0]"."""
+    if isinstance(tree, dict | list | tuple):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from paths(branch, f"{path}[{key!r}]")
+    elif tree is not None:
+        yield path, tree
+
+
+def leaves(tree: Any) -> list[Any]:
+    return [leaf for _, leaf in paths(tree)]
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same structure, with `function` applied to each leaf."""
+    if isinstance(tree, dict):
+        return {key: mapped(function, branch) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        branches = [mapped(function, branch) for branch in tree]
+        return getattr(tree, "_make", type(tree))(branches)  # _make, for a named tuple
+    return None if tree is None else function(tree)
+
+
+def refilled(tree: Any, values: Iterable[Any]) -> Any:
+    """The same structure, with these leaves."""
+    remaining = iter(values)
+    return mapped(lambda _: next(remaining), tree)
+
+
+def leaves_like(model: Any, tree: Any, what: str) -> list[Any]:
+    """The parts of `tree` that stand where `model` has its leaves."""
+    if isinstance(model, dict):
+        if not isinstance(tree, dict) or tree.keys() != model.keys():
+            raise ValueError(f"{what} must be a dict with the keys {list(model)}")
+        return [x for key in model for x in leaves_like(model[key], tree[key], f"{what}[{key!r}]")]
+    if isinstance(model, list | tuple):
+        count = len(tree) if isinstance(tree, list | tuple) else None
+        if count != len(model):
+            found = f"one {type(tree).__name__}" if count is None else count
+            raise ValueError(f"{what} must be a tuple or list of {len(model)}, not {found}")
+        return [x for i, m in enumerate(model) for x in leaves_like(m, tree[i], f"{what}[{i}]")]
+    return [] if model is None else [tree]

@@ -1,0 +1,1 @@
+"""Judging a gradient that was derived by hand, and naming its mistake."""

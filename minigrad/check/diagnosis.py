@@ -1,0 +1,241 @@
+"""Naming a mistake: make it ourselves, and see whether we get the user's numbers.
+
+Simple explanations are tried first: the shape, a sign, a factor. Then the real backward pass is
+replayed with one slip at a time.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.check.comparison import Comparison
+from minigrad.check.replay import Edge
+from minigrad.check.slips import SLIPS, Slip
+from minigrad.check.tolerance import Gradients, close, largest
+from minigrad.check.wording import Wording
+from minigrad.engine.graph import Node
+from minigrad.ops.identity import clone
+from minigrad.ops.op import Array
+
+# The search stops after this many replays, or sooner once they have passed over this many entries.
+MOST_REPLAYS, MOST_ENTRIES = 2000, 300_000_000
+ENTRIES_PER_NODE = 2000  # what visiting a node costs, however small it is
+
+
+class Finding(NamedTuple):
+    mistake: str
+    sentence: str  # follows "Your gradient for w "
+    factor: float | None = None
+
+
+class Diagnosis:
+    """The search for one mistake that gives all of `hands`, the wrong gradients by target."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        hands: dict[int, Array],
+        wording: Wording,
+        holds_elsewhere: Callable[[float], bool] = lambda factor: False,
+    ) -> None:
+        self.replay, self.rtol, self.wording = comparison.replay, comparison.rtol, wording
+        self.holds_elsewhere, self.hands = holds_elsewhere, hands
+        self.expected = self.replay.run()
+        self.hand, self.auto = _joined(list(hands.values())), self._picked(self.expected)
+        self.slack = _joined(
+            [np.broadcast_to(comparison.slack(j), self.expected[j].shape) for j in hands]
+        )
+        self.slack = np.minimum(self.slack, 1e-3 * largest(self.auto) or np.inf)
+        work = sum(np.prod(node.shape, dtype=int) + ENTRIES_PER_NODE for node in self.replay.nodes)
+        self.budget = self.cap = int(min(MOST_REPLAYS, MOST_ENTRIES // max(work, 1)))
+
+    def find(self) -> Finding:
+        for j, hand in self.hands.items():
+            if np.isnan(hand).any():
+                return Finding("unknown", "holds a NaN: look for 0/0, 0·∞ or the log of a negative")
+            if finding := self._of_layout(hand, self.expected[j]):
+                return finding
+        if not self.hand.any():
+            return Finding("unknown", "is all zero, and the true one is not")
+        if self._reproduced(-self.auto):
+            return Finding("sign", "has the wrong sign", -1.0)
+        factor = self._multiple(self.hand, self.auto)
+        if factor and self._is_round(factor):
+            return Finding("scale", f"is {self._times(factor)}", factor)
+        if finding := self._by_replay(whole_is_scaled=bool(factor)):
+            return finding
+        # One number is always some multiple of another, so that alone is no explanation.
+        if factor and (np.count_nonzero(self.auto) > 1 or self.holds_elsewhere(factor)):
+            return Finding("scale", f"is {self._times(factor)}", factor)
+        searched = (
+            f"the search stopped at its cap of {self.cap} replays"
+            if self.budget <= 0
+            else "no single slip that we know gives your numbers"
+        )
+        return Finding("unknown", f"is wrong, and {searched}; mg.check_steps can mark each step")
+
+    def _of_layout(self, hand: Array, auto: Array) -> Finding | None:
+        def same(x: Array) -> bool:
+            return x.shape == auto.shape and close(x, auto, self.rtol, 1e-12 * largest(hand)).all()
+
+        if hand.ndim >= 2 and (same(hand.T) or same(hand.mT)):
+            return Finding("transpose", "is transposed: a gradient is laid out like its tensor")
+        if hand.shape == auto.shape:
+            return None
+        shapes = f"has shape {hand.shape}, where {auto.shape} is needed"
+        for count in range(1, min(hand.ndim, 6) + 1):
+            for axes in itertools.combinations(range(min(hand.ndim, 6)), count):
+                total = hand.sum(axes)
+                if total.size == auto.size < hand.size and same(total.reshape(auto.shape)):
+                    which = f"axis {axes[0]}" if count == 1 else f"axes {axes}"
+                    return Finding(
+                        "unsummed",
+                        f"{shapes}: sum it over {which}, along which the value was broadcast",
+                    )
+        if hand.size == auto.size and same(hand.reshape(auto.shape)):
+            return Finding("shape", f"has the right numbers, but {shapes}")
+        return Finding("unknown", shapes)
+
+    def _by_replay(self, whole_is_scaled: bool) -> Finding | None:
+        flip = rescaled = None  # these wait, in case something was simply left out
+        for edges in self._suspects():
+            if self.budget <= 0:
+                break
+            node, i = edges[0]
+            again = ", each time" if len(edges) > 1 else ""
+            step = self.wording.step(node)
+            if not whole_is_scaled or self.auto.size == 1:
+                # The gradient is linear in what passes along an edge, so one replay serves thrice.
+                without = self._with(edges, lambda node, i, g, share: share * 0)
+                part, value = self.auto - without, self.wording.value(node.parents[i])  # type: ignore[arg-type]
+                path = f"the path from {value} through {step}{again}"
+                if without.any() and self._reproduced(without):
+                    return Finding(
+                        "missing-path",
+                        f"leaves out {path}: each use of a value adds to its gradient",
+                    )
+                flipped = (
+                    without - part
+                    if len(edges) == 1
+                    else self._with(edges, lambda node, i, g, share: -share)
+                )
+                if not flip and self._reproduced(flipped):
+                    flip = Finding("sign", f"has a flipped sign on {path}", -1.0)
+                factor = self._multiple(self.hand, part, without) if without.any() else None
+                if (
+                    factor
+                    and not rescaled
+                    and (self._is_round(factor) or np.count_nonzero(part) > 2)
+                ):
+                    rescaled = Finding(
+                        "scale", f"has a term, {path}, that is {self._times(factor)}", factor
+                    )
+            for slip in SLIPS if not flip else ():
+                if self._explains(slip, edges):
+                    return Finding(slip.mistake, slip.sentence(node, i, step + again))
+        return flip or rescaled
+
+    def _explains(self, slip: Slip, edges: Sequence[Edge]) -> bool:
+        return all(slip.applies(*edge) for edge in edges) and self._reproduced(
+            self._with(edges, slip.share)
+        )
+
+    def _suspects(self) -> Iterator[list[Edge]]:
+        """Single edges, forks first; and edges alike, as a slip inside a loop would hit."""
+        edges = list(self.replay.edges())[::-1]
+        uses = Counter(node.parents[i] for node, i in edges)
+        singles = [[edge] for edge in sorted(edges, key=lambda e: uses[e[0].parents[e[1]]] == 1)]
+        alike: dict[Any, list[Edge]] = defaultdict(list)
+        for node, i in edges:
+            alike[node.op, i].append((node, i))
+            alike[node.op, i, *(p for p in node.parents if p and _kind(p) is p)].append((node, i))
+            alike[node.op, i, "from", _kind(node.parents[i])].append((node, i))
+        groups = list(map(list, dict.fromkeys(tuple(dict.fromkeys(g)) for g in alike.values())))
+        groups = [group for group in groups if len(group) > 1]
+        # In a long graph, the cap would come before the groups.
+        yield from singles + groups if 3 * len(singles) < self.budget else groups + singles
+
+    def _with(self, edges: Sequence[Edge], change: Callable[..., Array]) -> Array:
+        chosen = set(edges)
+        self.budget -= 1
+        return self._picked(
+            self.replay.run(
+                lambda n, i, g, share: change(n, i, g, share) if (n, i) in chosen else share
+            )
+        )
+
+    def _picked(self, grads: Gradients) -> Array:
+        return _joined([grads[j] for j in self.hands])
+
+    def _reproduced(self, candidate: Array, scale: float = 1.0) -> bool:
+        slack = scale * self.slack + 1e-12 * largest(candidate)
+        return bool(close(self.hand, candidate, self.rtol, slack).all())
+
+    def _multiple(self, hand: Array, part: Array, rest: Array = 0.0) -> float | None:
+        """The c for which hand = rest + c·part, if there is one."""
+        k = np.argmax(abs(part))
+        factor = float((hand - rest)[k] / part[k])
+        fits = np.isfinite(factor) and self._reproduced(rest + factor * part, max(abs(factor), 1))
+        return factor if fits else None
+
+    def _whole(self, factor: float) -> int | None:
+        ratio = max(abs(factor), 1 / abs(factor))
+        return (
+            round(ratio)
+            if ratio < 1e15 and abs(ratio - round(ratio)) <= self.rtol * ratio
+            else None
+        )
+
+    def _is_round(self, factor: float) -> bool:
+        n = self._whole(factor)
+        return n is not None and (n <= 10 or self._hint(n, True) != "")
+
+    def _times(self, factor: float) -> str:
+        large, n = abs(factor) > 1, self._whole(factor)
+        size = f"{max(abs(factor), 1 / abs(factor)):.6g} times too {'large' if large else 'small'}"
+        if n == 1:
+            return "of the wrong sign"
+        return (
+            size
+            + (", and of the wrong sign" if factor < 0 else "")
+            + (self._hint(n, large) if n else "")
+        )
+
+    def _hint(self, n: int, large: bool) -> str:
+        if n == 2:
+            return (
+                "; is a ½ missing, or a 2 extra?"
+                if large
+                else "; is a square's 2 missing, or a ½ extra?"
+            )
+        if counts := self.wording.size(n):
+            return f"; {n} is {counts}: " + (
+                "is a 1/N missing?" if large else "is there a 1/N too many, or a mean for a sum?"
+            )
+        return ""
+
+
+def _kind(node: Node | None) -> Any:
+    """A variable is itself; any other value is like those that its op makes."""
+    return node if node is None or node.op in (None, clone) else node.op
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([np.ravel(x) for x in arrays])
+
+
+def diagnose(
+    comparison: Comparison, hands: dict[int, Array], *how: Any
+) -> tuple[list[int], Finding]:
+    """One mistake that explains all the wrong gradients; failing that, the first one's."""
+    first = next(iter(hands))
+    if len(hands) > 1 and all(
+        h.shape == comparison.auto[j].shape and not np.isnan(h).any() for j, h in hands.items()
+    ):
+        finding = Diagnosis(comparison, hands, *how).find()
+        if finding.mistake != "unknown" and not finding.sentence.startswith("is transposed"):
+            return list(hands), finding
+    return [first], Diagnosis(comparison, {first: hands[first]}, *how).find()

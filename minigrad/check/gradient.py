@@ -1,0 +1,232 @@
+"""`check_gradient`: by hand against autodiff, with finite differences as the referee."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.autograd.function import Custom
+from minigrad.autograd.tape import Argnums
+from minigrad.check import referee, tolerance
+from minigrad.check.comparison import AGREES, AT_A_KINK, DIFFERS, DROWNED, Comparison
+from minigrad.check.diagnosis import diagnose
+from minigrad.check.problem import Problem
+from minigrad.check.referee import Estimate
+from minigrad.check.report import GradientReport, entry, figure
+from minigrad.check.tolerance import Gradients, attempts, close, largest
+from minigrad.check.wording import Wording, ended, listed
+from minigrad.notation.scope import Scope
+from minigrad.ops.op import Array
+
+RTOL, FLOAT32_RTOL = 1e-6, 1e-4
+DIRECTIONS = 2  # random ones for the referee, for each array that it looks at
+MOST_ROWS = 8  # arrays that it looks at, those that differ first
+MOST_REPEATS = 3  # of f at the same point, to see whether it is random
+
+
+def check_gradient(
+    f: Callable[..., Any], by_hand: Callable[..., Any], *args: Any, argnums: Argnums = 0
+) -> GradientReport:
+    """Compare a gradient derived by hand with autodiff's, at `args`, in float64.
+
+    `f` takes tensors and returns a scalar. `by_hand` takes the same arguments as NumPy arrays, and
+    returns ∂f/∂args[argnums]: a tuple, for several `argnums`. The report is truthy only on a match.
+    """
+    with np.errstate(all="ignore"):
+        return _Check(Problem(f, by_hand, args, argnums)).report()
+
+
+class _Check:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.names = problem, problem.names
+        self.value, self.replay = problem.record(problem.point)
+        self.hands = problem.by_hand(problem.point)
+        rough = any(hand.dtype != np.float64 for hand in self.hands)
+        self.comparison = Comparison(
+            self.replay, FLOAT32_RTOL if rough else RTOL, self._auto_nearby
+        )
+        self.auto = self.comparison.auto
+        self.table = [["worst entry", "by hand", "autodiff", "finite differences"]]
+
+    def report(self) -> GradientReport:
+        report = self._judge()
+        report._table = self.table if len(self.table) > 1 else ()
+        report.by_hand, report.autodiff = map(self.problem.like_arguments, (self.hands, self.auto))
+        return report
+
+    def _judge(self) -> GradientReport:
+        if not any(np.isnan(hand).any() for hand in self.hands) and (doubt := self._doubt()):
+            return GradientReport("inconclusive", doubt)
+        outcomes = self._outcomes()
+        wrong = {j: self.hands[j] for j, outcome in enumerate(outcomes) if outcome == DIFFERS}
+        blame = self._referee(sorted(range(len(outcomes)), key=lambda j: j not in wrong))
+        if blame is not None:
+            return blame
+        if wrong and not self._agree_nearby():
+            return self._mismatch(wrong)
+        if wrong or AT_A_KINK in outcomes:
+            name = self.names[next(iter(wrong)) if wrong else outcomes.index(AT_A_KINK)]
+            return GradientReport(
+                "inconclusive",
+                f"The two differ for {name} only at a kink, where f has no derivative and either"
+                " slope may be chosen; try a point off the kink.",
+            )
+        if not any(np.any(x) for x in self.auto + self.hands) or (
+            DROWNED in outcomes and all(map(self.comparison.is_zero, range(len(outcomes))))
+        ):
+            return GradientReport(
+                "inconclusive",
+                "Both gradients are all zero here, to within rounding, and many wrong formulas"
+                " would be too; try another point.",
+            )
+        for j, outcome in enumerate(outcomes):
+            if outcome == DROWNED and not self.comparison.is_zero(j):
+                return GradientReport(
+                    "inconclusive",
+                    f"The gradient for {self.names[j]} is so small that a right formula such as"
+                    " q(1 − q) keeps none of its digits; try a less saturated point.",
+                )
+        return GradientReport("match", f"Your gradient for {listed(self.names)} is right here.")
+
+    def _doubt(self) -> str | None:
+        """Why nothing can be judged at this point, if that is so."""
+        if not math.isfinite(self.value):
+            return f"f is {self.value} here, so it has no gradient; try a point inside its domain."
+        for _ in range(MOST_REPEATS):
+            value, replay = self.problem.record(self.problem.point)
+            if not math.isclose(value, self.value, rel_tol=1e-12) or not all(
+                np.allclose(again, auto, 1e-9, 0, True)
+                for again, auto in zip(replay.run(), self.auto, strict=True)
+            ):
+                return "f is random: it changes from call to call. Draw its noise once, outside f."
+        for name, auto in zip(self.names, self.auto, strict=True):
+            if not np.isfinite(auto).all():
+                return f"Autodiff's gradient for {name} is not finite here; try another point."
+        return None
+
+    def _outcomes(self) -> list[str]:
+        comparison, hands = self.comparison, self.hands
+        if all(map(comparison.exactly, range(len(hands)), hands)):
+            return [AGREES] * len(hands)
+
+        # The formula may round worse than autodiff does. Measure that too, within reason.
+        def jittered() -> Gradients:
+            return self.problem.by_hand(
+                [tolerance.jitter(x, comparison.rng) for x in self.problem.point]
+            )
+
+        moved = tolerance.movement(hands, attempts([jittered] * tolerance.TRIALS))
+        for j, (hand, auto) in enumerate(zip(hands, self.auto, strict=True)):
+            if hand.shape == auto.shape:
+                limit = 1e-4 * abs(auto) + 1e-12 * largest(auto)
+                single = 0 if hand.dtype == np.float64 else 1e-6 * largest(auto)
+                comparison.allowance[j] = np.minimum(tolerance.MARGIN * moved[j], limit) + single
+        return list(map(comparison.outcome, range(len(hands)), hands))
+
+    def _auto_nearby(self, k: int, step: float) -> Gradients:
+        return self.problem.record(self.problem.moved(k, step))[1].run()
+
+    def _both_nearby(self, k: int, step: float) -> tuple[Gradients, Gradients]:
+        return self.problem.by_hand(self.problem.moved(k, step)), self._auto_nearby(k, step)
+
+    def _agree_nearby(self) -> bool:
+        """Whether there is a kink here, and the formula is right on each side of it."""
+        if any(
+            np.isnan(h).any() or h.shape != a.shape
+            for h, a in zip(self.hands, self.auto, strict=True)
+        ):
+            return False
+        if not any((low < high).any() for low, high in zip(*self.comparison.kinks, strict=True)):
+            return False
+        sides = attempts([lambda: self._both_nearby(1, 1e-6), lambda: self._both_nearby(1, -1e-6)])
+        return bool(sides) and all(
+            close(hand, auto, self.comparison.rtol, 1e-12 * largest(auto)).all()
+            for side in sides
+            for hand, auto in zip(*side, strict=True)
+        )
+
+    def _referee(self, order: list[int]) -> GradientReport | None:
+        """Fill in the table. If finite differences contradict autodiff, say so."""
+        rounding, against_auto, against_hand = self.replay.rounding(), [], False
+        for j in [j for j in order if self.auto[j].size][:MOST_ROWS]:
+            hand, auto, scale = self.hands[j], self.auto[j], self.problem.scales[j]
+            fits = hand.shape == auto.shape
+            place = self.comparison.worst(j, hand if fits else auto)
+            alone = np.zeros(auto.shape)
+            alone[place] = scale[place]
+            directions = [
+                alone,
+                *(
+                    scale * tolerance.direction(k + 1, auto.shape)
+                    for k in range(DIRECTIONS * (auto.size > 1))
+                ),
+            ]
+            estimates = [
+                self._slope(self.problem.point, self.value, rounding, j, v) for v in directions
+            ]
+            yours = figure(hand[place]) if fits else f"shape {hand.shape}"
+            seen = estimates[0].slope / scale[place]
+            numeric = figure(seen) if estimates[0].is_informative else "too noisy"
+            self.table.append([entry(self.names[j], place), yours, figure(auto[place]), numeric])
+            for v, estimate in zip(directions, estimates, strict=True):
+                against_hand |= (
+                    not fits or np.isnan(hand).any() or estimate.contradicts(np.vdot(hand, v))
+                )
+                if estimate.contradicts(np.vdot(auto, v)) and any(
+                    attempts([lambda j=j, v=v: self._also_nearby(j, v)])
+                ):
+                    against_auto.append(self.names[j])
+        if not against_auto:
+            return None
+        customs = sorted(
+            {node.op.name for node in self.replay.nodes if isinstance(node.op, Custom)}
+        )
+        cause = (
+            f"look at the backward of {listed(customs, 'or')}"
+            if customs
+            else "does f cut its graph, with detach(), .item(), .numpy() or math?"
+        )
+        stance = (
+            "contradict both your formula and"
+            if against_hand
+            else "agree with your formula, and contradict"
+        )
+        sentence = f"Finite differences {stance} autodiff for {against_auto[0]}: {cause}"
+        return GradientReport(
+            "mismatch", ended(sentence), "unknown", culprit="both" if against_hand else "autodiff"
+        )
+
+    def _slope(self, point: Gradients, value: float, rounding: float, j: int, v: Array) -> Estimate:
+        def along(step: float) -> float:
+            return self.problem.record([*point[:j], point[j] + step * v, *point[j + 1 :]])[0]
+
+        # The point itself rounds when it moves.
+        rounding += tolerance.EPS * np.nansum(abs(point[j] * self.auto[j]) * (v != 0))
+        return referee.estimate(along, value, rounding)
+
+    def _also_nearby(self, j: int, v: Array) -> bool:
+        """Several kinks at once can fool the referee, but not at a second point as well."""
+        point = self.problem.moved(2, 1e-3)
+        value, replay = self.problem.record(point)
+        estimate = self._slope(point, value, replay.rounding(), j, v)
+        return estimate.contradicts(np.vdot(replay.run()[j], v))
+
+    def _mismatch(self, wrong: dict[int, Array]) -> GradientReport:
+        def holds_elsewhere(factor: float) -> bool:
+            j = next(iter(wrong))
+            found = attempts([lambda: self._both_nearby(1, 0.05)])
+            return any(close(hands[j], factor * autos[j], RTOL).all() for hands, autos in found)
+
+        wording = Wording(
+            self.problem.scope or Scope(None), self.problem.shapes(), self.replay.nodes
+        )
+        explained, finding = diagnose(self.comparison, wrong, wording, holds_elsewhere)
+        sentence = ended(
+            f"Your gradient for {listed([self.names[j] for j in explained])} {finding.sentence}"
+        )
+        if others := [self.names[j] for j in wrong if j not in explained]:
+            sentence += f" That for {listed(others)} is wrong too."
+        return GradientReport(
+            "mismatch", sentence, finding.mistake, finding.factor, culprit="by_hand"
+        )

@@ -1,0 +1,76 @@
+"""Running a recorded graph again: backward with one thing changed, or all of it, nudged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.autograd.tape import gradients
+from minigrad.engine.backward import Observer, backpropagate
+from minigrad.engine.creation import zeros
+from minigrad.engine.graph import Node, newest_first
+from minigrad.engine.mode import GradMode
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.op import Array
+
+Edge: TypeAlias = tuple[Node, int]  # one input of one node
+
+
+class Replay:
+    """The graph between a scalar loss and the values whose gradients are in question."""
+
+    def __init__(self, loss: Tensor, targets: Sequence[Node]) -> None:
+        self.root = loss._node if loss.requires_grad else None
+        self.targets = list(targets)
+        self.nodes = newest_first([self.root], set(targets)) if self.root else []
+        self.taken_as: dict[Node, Array] = {}  # gradients to carry on from, right or wrong
+
+    def edges(self) -> Iterator[Edge]:
+        on_path = set(self.nodes)
+        return (
+            (n, i) for n in self.nodes for i, parent in enumerate(n.parents) if parent in on_path
+        )
+
+    def run(
+        self, observer: Observer | None = None, nodes: Sequence[Node] | None = None
+    ) -> list[Array]:
+        """The gradient of each target, or of each of `nodes`."""
+
+        def watch(node: Node, i: int, g: Array, share: Array) -> Array:
+            if node.op and node in self.taken_as:
+                g = self.taken_as[node]
+                share = node.op.backward(i, g, node.out, node.inputs, node.params)
+            return observer(node, i, g, share) if observer else share
+
+        nodes = self.targets if nodes is None else nodes
+        seeds = {self.root: np.ones(self.root.shape, self.root.dtype)} if self.root else {}
+        found = backpropagate(self.nodes, seeds, set(nodes), observer=watch)
+        return [np.asarray(found.get(n, np.zeros(n.shape)), np.float64) for n in nodes]
+
+    def rounding(self) -> float:
+        """A bound on the loss's rounding error: each value's last digit, times its gradient."""
+        made = [node for node in self.nodes if node.op]
+        return sum(
+            float(np.finfo(node.dtype).eps * np.nansum(np.abs(node.out * g)))
+            for node, g in zip(made, self.run(nodes=made), strict=True)
+        )
+
+    @GradMode(True)
+    def rerun(self, nudge: Callable[[Array], Array]) -> list[Array]:
+        """The targets' gradients, if the forward pass had nudged every value that it passed on."""
+        again: dict[Any, Tensor] = {}
+        for node in reversed(self.nodes):
+            if node.op is None or node.out is None:
+                continue
+            inputs = []
+            for x, parent in zip(node.inputs, node.parents, strict=False):
+                if parent is not None and parent not in again:
+                    again[parent] = Tensor._wrap(nudge(x)).requires_grad_()
+                inputs.append(Tensor._wrap(x) if parent is None else again[parent])
+            again[node] = node.op(*inputs, **node.params)
+            again[node]._data = nudge(again[node]._data)
+        if self.root not in again:
+            return self.run()
+        xs = [again[n] if n in again else zeros(n.shape, requires_grad=True) for n in self.targets]
+        grads = gradients([again[self.root]], [None], xs, record=False)
+        return [np.asarray(g.numpy(), np.float64) for g in grads]

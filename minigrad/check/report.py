@@ -1,0 +1,96 @@
+"""What a check tells you."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from minigrad.engine.tensor import Tensor
+
+
+@dataclass(repr=False, eq=False)
+class Report:
+    """A verdict, a sentence and a table. It is truthy only on a match.
+
+    verdict: "match", "mismatch" or "inconclusive".
+    message: the finding, in one sentence.
+    mistake: on a mismatch, its kind; see docs/checking.md.
+    factor:  for "scale" and "sign", your gradient (or its one wrong term) over the true one.
+    """
+
+    verdict: str
+    message: str
+    mistake: str | None = None
+    factor: float | None = None
+    _table: Sequence[Sequence[str]] = ()
+
+    def __bool__(self) -> bool:
+        return self.verdict == "match"
+
+    def __repr__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self._table, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in self._table
+        ]
+        return "\n".join([self._title(), *(f"  {line}" for line in lines), self.message])
+
+    def _repr_html_(self) -> str:
+        colour = {"match": "#2e9e4f", "mismatch": "#d9453d"}.get(self.verdict, "#c98a00")
+        rows = "".join(
+            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for i, row in enumerate(self._table)
+            for tag in ["td" if i else "th"]
+        )
+        return (
+            f'<div style="border-left: 4px solid {colour}; padding-left: 0.8em">'
+            f"<strong>{self._title()}</strong><table>{rows}</table>"
+            f"<p>{html.escape(self.message)}</p></div>"
+        )
+
+    def _title(self) -> str:
+        return self.verdict + (f": {self.mistake}" if self.mistake else "")
+
+
+@dataclass(repr=False, eq=False)
+class GradientReport(Report):
+    """The report of `check_gradient`.
+
+    culprit:  on a mismatch, "by_hand", "autodiff" (a custom op, or a cut graph) or "both".
+    by_hand, autodiff: the two gradients, laid out like the arguments.
+    """
+
+    culprit: str | None = None
+    by_hand: Any = None
+    autodiff: Any = None
+
+
+class Step(NamedTuple):
+    """One marked step. Its status is "right", "wrong", "inherited" or "inconclusive"."""
+
+    tensor: Tensor
+    name: str
+    status: str
+    message: str
+    mistake: str | None = None
+    factor: float | None = None
+
+
+@dataclass(repr=False, eq=False)
+class StepsReport(Report):
+    """The report of `check_steps`. Its message and mistake are those of the first wrong step.
+
+    first_wrong: the first tensor, in backward order, whose gradient is wrong, or None.
+    steps:       every step, in backward order.
+    """
+
+    first_wrong: Tensor | None = None
+    steps: list[Step] = field(default_factory=list)
+
+
+def entry(name: str, place: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, place))}]" if place else name
+
+
+def figure(x: float) -> str:
+    return f"{x + 0.0:.8g}"

@@ -1,0 +1,121 @@
+"""Slips in a single rule. Each is the share that a person who made it would pass back."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine.graph import Node
+from minigrad.ops.op import Array, Elementwise
+from minigrad.ops.reductions import unreduced
+
+
+class Slip(NamedTuple):
+    mistake: str
+    applies: Callable[[Node, int], bool]
+    share: Callable[[Node, int, Array, Array], Array]
+    template: str
+
+    def sentence(self, node: Node, i: int, step: str) -> str:
+        assert node.op
+        slope = f" ({node.op.rules[i].formula})" if _is_curve(node, i) else ""
+        return self.template.format(step=step, op=node.op.name, slope=slope)
+
+
+def _name(node: Node) -> str:
+    return node.op.name if node.op else ""
+
+
+def _is_curve(node: Node, i: int) -> bool:
+    return isinstance(node.op, Elementwise) and len(node.op.inputs) == 1
+
+
+def _has_a_factor(node: Node, i: int) -> bool:
+    """Whether the rule multiplies by anything but a fixed number, which would be a plain scale."""
+    name = _name(node)
+    if name in ("mul", "div") and node.parents[1 - i] is None and (name == "mul" or i == 0):
+        return node.inputs[1 - i].ndim > 0 or node.sources[1 - i] is not None
+    if name in (
+        "add",
+        "sub",
+        "neg",
+        "sum",
+        "mean",
+        "clone",
+        "cast",
+        "broadcast_to",
+        "permute",
+        "reshape",
+        "index",
+        "cat",
+        "put",
+    ):
+        return False
+    fits = node.shape in (node.inputs[i].shape, ()) or "keepdims" in node.params
+    return fits or isinstance(node.op, Elementwise) or name in ("matvec", "vecmat")
+
+
+def _skipped(node: Node, i: int, g: Array, share: Array) -> Array:
+    if "keepdims" in node.params:
+        g = unreduced(g, node.inputs[i], tuple(np.atleast_1d(node.params["axis"])))
+    elif _name(node) in ("matvec", "vecmat"):  # as if the other factor were all ones
+        return _with_input(node, i, g, 1 - i, np.ones_like(node.inputs[1 - i]))
+    return np.broadcast_to(g, share.shape)
+
+
+def _with_input(node: Node, i: int, g: Array, k: int, value: Array) -> Array:
+    """The real rule, but with another value for input k."""
+    assert node.op
+    inputs = [*node.inputs[:k], value, *node.inputs[k + 1 :]]
+    out = node.op.forward(*inputs, **node.params) if _is_curve(node, i) else node.out
+    return node.op.backward(i, g, out, inputs, node.params)
+
+
+def _is_square(x: Array) -> bool:
+    return x.ndim >= 2 and x.shape[-1] == x.shape[-2]
+
+
+def _is_product(node: Node) -> bool:
+    return _name(node) in ("matmul", "matvec", "vecmat")
+
+
+SLIPS = [
+    Slip(
+        "missing-factor",
+        _has_a_factor,
+        _skipped,
+        "skips the local derivative of {op}{slope} at {step}",
+    ),
+    Slip(
+        "transpose",
+        lambda node, i: _is_product(node) and _is_square(node.inputs[1 - i]),
+        lambda node, i, g, share: _with_input(node, i, g, 1 - i, node.inputs[1 - i].mT),
+        "misses a transpose at {step}: the gradient is multiplied by the other factor, transposed",
+    ),
+    Slip(
+        "transpose",
+        lambda node, i: (
+            (_is_product(node) or _name(node) == "permute") and _is_square(node.inputs[i])
+        ),
+        lambda node, i, g, share: share.mT,
+        "has the gradient that comes back from {step} transposed",
+    ),
+    Slip(
+        "wrong-slope",
+        _is_curve,
+        lambda node, i, g, share: _with_input(node, i, g, 0, node.out),
+        "takes the slope of {op} at its output, and not at its input, in {step}",
+    ),
+    Slip(
+        "wrong-slope",
+        _is_curve,
+        lambda node, i, g, share: g * node.out,
+        "multiplies by the value of {op}, and not by its slope{slope}, at {step}",
+    ),
+    Slip(
+        "wrong-slope",
+        lambda node, i: _name(node) == "softmax",
+        lambda node, i, g, share: g * node.out * (1 - node.out),  # type: ignore[operator]
+        "uses only q(1 − q) for {step}, but each logit also moves the other probabilities",
+    ),
+]

@@ -1,0 +1,103 @@
+"""`check_steps`: marking a backward pass that was done by hand."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from minigrad.check import tolerance
+from minigrad.check.comparison import AGREES, AT_A_KINK, DIFFERS, Comparison
+from minigrad.check.diagnosis import diagnose
+from minigrad.check.problem import as_gradient
+from minigrad.check.replay import Replay
+from minigrad.check.report import Step, StepsReport, entry, figure
+from minigrad.check.wording import Wording, ended
+from minigrad.engine.errors import describe
+from minigrad.engine.tensor import Tensor, TensorLike, nodes_of
+from minigrad.notation.scope import Scope, callers_scope
+from minigrad.ops.op import Array
+
+
+def check_steps(
+    loss: Tensor, steps: Mapping[Tensor, TensorLike], *, rtol: float = 1e-5
+) -> StepsReport:
+    """Mark your value of ∂loss/∂t for each tensor t of `steps`, in backward order.
+
+    A step that is wrong only because it follows from a wrong one is marked "inherited". The graph
+    and each `.grad` stay as they were. Raise `rtol` for numbers that were rounded on paper.
+    """
+    nodes_of([loss])
+    if loss.numel() != 1:
+        raise ValueError(f"the loss must be a scalar, not {describe(loss)}; use sum() or mean()")
+    if not isinstance(steps, Mapping):
+        raise TypeError(f"pass the steps as a dict from tensor to gradient, not {describe(steps)}")
+    with np.errstate(all="ignore"):
+        return _marked(loss, steps, rtol, callers_scope())
+
+
+def _marked(
+    loss: Tensor, steps: Mapping[Tensor, TensorLike], rtol: float, scope: Scope
+) -> StepsReport:
+    given = sorted(
+        zip(nodes_of(list(steps), "input"), steps, strict=True), key=lambda pair: -pair[0].born
+    )
+    replay = Replay(loss, [node for node, _ in given])
+    wording = Wording(scope, [], replay.nodes)
+    rough = any(node.dtype != np.float64 for node in replay.nodes)
+    comparison = Comparison(
+        replay, max(rtol, 1e-4 * rough), lambda k, h: replay.rerun(lambda x: _nudged(x, k, h))
+    )
+    marks, table = [], [["worst entry", "by hand", "autodiff", "mark"]]
+    hands = [as_gradient(steps[tensor], wording.value(node)) for node, tensor in given]
+    outcomes = list(map(comparison.outcome, range(len(hands)), hands))
+    for j, ((node, tensor), hand) in enumerate(zip(given, hands, strict=True)):
+        name, auto = wording.value(node), comparison.auto[j]
+        if node not in replay.nodes:
+            raise ValueError(f"the loss does not depend on {name}, {describe(tensor)}")
+        marks.append(Step(tensor, name, *_mark(comparison, j, hand, outcomes[j], name, wording)))
+        fits = hand.shape == auto.shape
+        if auto.size:
+            place = comparison.worst(j, hand if fits else auto)
+            yours = figure(hand[place]) if fits else f"shape {hand.shape}"
+            status = marks[-1].status + (f": {marks[-1].mistake}" if marks[-1].mistake else "")
+            table.append([entry(name, place), yours, figure(auto[place]), status])
+        if fits:  # later steps are marked as following from this one
+            replay.taken_as[node] = hand.astype(node.dtype)
+    for status, verdict in (("wrong", "mismatch"), ("inconclusive", "inconclusive")):
+        if first := next((mark for mark in marks if mark.status == status), None):
+            culprit = first.tensor if status == "wrong" else None
+            return StepsReport(
+                verdict, first.message, first.mistake, first.factor, table, culprit, marks
+            )
+    return StepsReport("match", "Every step is right.", _table=table, steps=marks)
+
+
+def _mark(
+    comparison: Comparison, j: int, hand: Array, outcome: str, name: str, wording: Wording
+) -> tuple[str, str, str | None, float | None]:
+    yours = f"Your gradient for {name}"
+    if outcome == AGREES or (outcome not in (DIFFERS, AT_A_KINK) and comparison.is_zero(j)):
+        return "right", f"{yours} is right.", None, None
+    if not np.isfinite(comparison.auto[j]).all():
+        return "inconclusive", f"Autodiff's gradient for {name} is not finite.", None, None
+    if outcome != DIFFERS:
+        why = (
+            "at a kink, where either slope may be chosen" if outcome == AT_A_KINK else "by rounding"
+        )
+        return "inconclusive", f"{yours} differs only {why}.", None, None
+    follows = comparison.replay.run()[j]
+    slack = comparison.slack(j) + comparison.rtol * tolerance.largest(follows - comparison.auto[j])
+    if (
+        hand.shape == follows.shape
+        and (
+            tolerance.close(hand, follows, comparison.rtol, slack)
+            | (np.isnan(hand) & np.isnan(follows))
+        ).all()
+    ):
+        return "inherited", f"{yours} follows rightly from an earlier step.", None, None
+    _, finding = diagnose(comparison, {j: hand}, wording)
+    return "wrong", ended(f"{yours} {finding.sentence}"), finding.mistake, finding.factor
+
+
+def _nudged(x: Array, k: int, step: float) -> Array:
+    step *= 1 if x.dtype == np.float64 else 1e3  # or float32 would not feel it
+    return (x + step * tolerance.scale_of(x) * tolerance.direction(k, x.shape)).astype(x.dtype)

@@ -1,0 +1,80 @@
+"""Pointing at a place in the graph, in the user's own terms."""
+
+import ast
+import math
+from collections.abc import Sequence
+
+from minigrad.engine.graph import Node
+from minigrad.notation.formulas import instantiate, number, symbol
+from minigrad.notation.scope import Scope
+from minigrad.ops.op import Array, Shape
+
+DEPTH = 3  # of an expression, before the rest becomes "..."
+
+
+class Wording:
+    def __init__(
+        self,
+        scope: Scope,
+        shapes: Sequence[tuple[str, Shape]],
+        nodes: Sequence[Node],
+    ) -> None:
+        self.scope, self.shapes, self.nodes = scope, shapes, nodes
+
+    def value(self, node: Node) -> str:
+        """Its name, or else the expression that made it."""
+        return self.scope.name_of(node) or self.step(node)
+
+    def step(self, node: Node) -> str:
+        """The expression that made it, after its name if it has one."""
+        made = ast.unparse(self._expression(node, DEPTH)) if node.op else "a leaf"
+        return f"{name} = {made}" if (name := self.scope.name_of(node)) else made
+
+    def _expression(self, node: Node, depth: int) -> ast.expr:
+        assert node.op
+        pairs = zip(node.sources, node.inputs, strict=False)
+        inputs = [self._operand(source, x, depth - 1) for source, x in pairs]
+        return instantiate(node.op.formula, node.op, inputs, node.params)
+
+    def _operand(self, node: Node | None, value: Array, depth: int) -> ast.expr:
+        if name := self._name(node, value):
+            return symbol(name)
+        if node and node.op:
+            return self._expression(node, depth) if depth and not node.freed else ast.Constant(...)
+        return number(value) if value.ndim == 0 else ast.Constant(...)
+
+    def _name(self, node: Node | None, value: Array) -> str | None:
+        known = (node and self.scope.name_of(node)) or self.scope.name_of_tensor(node, value)
+        return known or (None if node and node.op else self.scope.name_of_array(value))
+
+    def size(self, n: int) -> str | None:
+        """What n counts, if it is one of the problem's dimensions."""
+        # Data that f closes over is no argument, but is in the graph.
+        used = [
+            pair
+            for node in self.nodes[::-1]
+            for pair in zip(node.sources, node.inputs, strict=False)
+        ]
+        data = [(self._name(s, x), x.shape) for s, x in used if n in x.shape and not (s and s.op)]
+        shapes = [*self.shapes, *((name, shape) for name, shape in data if name)]
+        shapes.sort(key=lambda pair: len(pair[1]) != 2)
+        sized = [node for node in self.nodes if n in node.shape or math.prod(node.shape) == n]
+        shapes += [(self.value(node), node.shape) for node in sized[-1:]]
+        for name, shape in shapes:
+            if n in shape:
+                axis = shape.index(n)
+                if len(shape) <= 2:
+                    counted = ("entries", "rows", "columns")[len(shape) - 1 + axis]
+                    return f"the number of {counted} of {name}"
+                return f"the length of axis {axis} of {name}"
+        counts = [name for name, shape in shapes if math.prod(shape) == n]
+        return f"the number of entries of {counts[0]}" if counts else None
+
+
+def listed(names: list[str], word: str = "and") -> str:
+    names = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more"]
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]
+
+
+def ended(sentence: str) -> str:
+    return sentence if sentence.endswith("?") else f"{sentence}."

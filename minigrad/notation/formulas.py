@@ -1,0 +1,78 @@
+"""An op's formulas as syntax trees, with the graph's own values put in.
+
+A user's name is only ever the text of a leaf. It is never parsed.
+"""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.ops.indexing import ARRAY
+from minigrad.ops.op import Op, Variadic
+
+MOST_LISTED = 6
+
+
+def symbol(name: str) -> ast.expr:
+    """A name that stands for a value. A name in any other `ctx` is a function's."""
+    return ast.Name(name, ast.Store())
+
+
+def number(value: Any) -> ast.expr:
+    value = float(f"{float(value):.6g}")
+    if value < 0:
+        return ast.UnaryOp(ast.USub(), number(-value))
+    return ast.Constant(int(value) if value.is_integer() and value < 1e15 else value)
+
+
+def instantiate(
+    formula: str,
+    op: Op,
+    inputs: Sequence[ast.expr],
+    params: Mapping[str, Any],
+    **more: ast.expr,
+) -> ast.expr:
+    """The formula, with the op's inputs and parameters, and `more` such as g and out, put in."""
+    if params.get("axes") == (1, 0):
+        formula = re.sub(r"transpose\((\w+), .*", r"\1.T", formula)
+    names = {key: _parameter(value, inputs[len(op.inputs) :]) for key, value in params.items()}
+    if isinstance(op, Variadic):
+        listed = list(inputs[:-1] if "call" in params else inputs)  # a Function's result is last
+        listed[MOST_LISTED:] = [ast.Constant(...)] * (len(listed) > MOST_LISTED)
+        names |= {"inputs": ast.List(listed), "function": ast.Name(op.name, ast.Load())}
+    names |= dict(zip(op.inputs, inputs, strict=False)) | more
+
+    class Substitute(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return names.get(node.id, node)
+
+        def visit_Starred(self, node: ast.Starred) -> list[ast.expr]:
+            return listed
+
+    return Substitute().visit(ast.parse(formula, mode="eval").body)
+
+
+def _parameter(value: Any, arrays: Sequence[ast.expr]) -> ast.expr:
+    remaining = iter(arrays)
+
+    def tree(x: Any) -> ast.expr:
+        if isinstance(x, slice):
+            return ast.Slice(
+                *(None if end is None else number(end) for end in (x.start, x.stop, x.step))
+            )
+        if isinstance(x, tuple):
+            return (
+                tree(x[0])
+                if len(x) == 1 and x[0] is not None
+                else ast.Tuple(list(map(tree, x[: MOST_LISTED * 2])))
+            )
+        if x is ARRAY:
+            return next(remaining, ast.Constant(...))
+        if isinstance(x, int | float | np.number):
+            return number(x)
+        return ast.Constant(x if x is None or x is ... else str(x))
+
+    return tree(value)

@@ -1,0 +1,79 @@
+"""Testing a formula: an assertion, and Hypothesis strategies for the points to test it at.
+
+A shape is an int, a tuple, or a strategy for either. Hypothesis picks a seed, and the seed gives
+the entries, so they hold no ties or exact zeros, at which a check would be inconclusive.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.autograd.tape import Argnums
+from minigrad.check.gradient import check_gradient
+from minigrad.check.report import GradientReport
+from minigrad.engine.arguments import sizes
+from minigrad.ops.op import Array, Shape
+
+__all__ = ["arrays", "assert_gradient", "distributions", "labels", "logits", "one_hot"]
+
+
+def assert_gradient(
+    f: Callable[..., Any],
+    by_hand: Callable[..., Any],
+    *args: Any,
+    argnums: Argnums = 0,
+    allow_inconclusive: bool = False,
+) -> GradientReport:
+    """Run `mg.check_gradient`, and fail with its report unless that is a match."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    report = check_gradient(f, by_hand, *args, argnums=argnums)
+    if not report and not (allow_inconclusive and report.verdict == "inconclusive"):
+        raise AssertionError(str(report))
+    return report
+
+
+def arrays(shape: Any, *, positive: bool = False) -> Any:
+    """Well-conditioned float arrays: each entry's size is between 0.1 and 2."""
+    signs = [1] if positive else [-1, 1]
+    return _seeded(shape, lambda rng, s: rng.uniform(0.1, 2, s) * rng.choice(signs, s))
+
+
+def logits(shape: Any, *, limit: float = 8.0) -> Any:
+    """Scores between −limit and limit."""
+    return _seeded(shape, lambda rng, s: rng.uniform(-limit, limit, s))
+
+
+def distributions(shape: Any) -> Any:
+    """Probabilities above 0 that sum to 1 along the last axis."""
+    return arrays(shape, positive=True).map(lambda x: x**2 / (x**2).sum(-1, keepdims=True))
+
+
+def labels(shape: Any, classes: int) -> Any:
+    """Class indices, from 0 to classes − 1."""
+    return _seeded(shape, lambda rng, s: rng.integers(0, classes, s))
+
+
+def one_hot(shape: Any) -> Any:
+    """Float arrays with a single 1 along the last axis."""
+    return _seeded(shape, lambda rng, s: np.eye(s[-1])[rng.integers(0, s[-1], s[:-1])])
+
+
+def _seeded(shape: Any, make: Callable[[Any, Shape], Array]) -> Any:
+    try:
+        from hypothesis import strategies as st
+    except ImportError as error:
+        raise ImportError(
+            'the strategies need Hypothesis: pip install ".[test]" in a clone'
+        ) from error
+
+    # Two arguments often get the same seed, and must not then be the same array.
+    @st.composite
+    def strategy(draw: Any) -> Array:
+        drawn = draw(shape) if isinstance(shape, st.SearchStrategy) else shape
+        count = draw(st.shared(st.builds(itertools.count), key="minigrad's arrays"))
+        rng = np.random.default_rng([draw(st.integers(0, 2**32)), next(count)])
+        return np.asarray(make(rng, sizes((drawn,))))
+
+    return strategy()

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from helpers import assert_close, leaf
+
+import minigrad as mg
+from minigrad.autograd import Function, gradcheck, gradgradcheck
+
+
+def op(forward, backward, name="Mine"):
+    return type(
+        name, (Function,), {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    ).apply
+
+
+def saving(f):
+    def forward(ctx, *xs):
+        ctx.save_for_backward(*xs, out := f(*xs))
+        return out
+
+    return forward
+
+
+class Polar(Function):
+    calls = 0
+
+    @staticmethod
+    def forward(r, label, angle):
+        return r * angle.cos(), r * angle.sin(), (r > 0).double()
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.r = inputs[0]
+        ctx.save_for_backward(*output[:2])
+        ctx.mark_non_differentiable(output[2])
+
+    @staticmethod
+    def backward(ctx, gx, gy, _):
+        Polar.calls += 1
+        x, y = ctx.saved_tensors
+        return (gx * x + gy * y) / ctx.r, None, gy * x - gx * y
+
+
+def test_several_inputs_and_outputs_to_second_order():
+    inputs = (leaf([1.5, 2]), "label", leaf(0.3))
+    assert gradcheck(Polar.apply, inputs) and gradgradcheck(Polar.apply, inputs)
+    x, y, flag = Polar.apply(*inputs)
+    Polar.calls = 0
+    (x * y).sum().backward()
+    assert (Polar.calls, flag.requires_grad) == (1, False)
+
+
+def test_a_later_update_does_not_reach_what_was_saved():
+    exp, x = op(saving(mg.exp), lambda ctx, g: g * ctx.saved_tensors[1]), leaf(1)
+    y = exp(x)
+    y += 5
+    x.data += 5
+    y.backward()
+    assert_close(x.grad, np.e)
+
+
+def test_an_op_in_numpy_has_one_derivative_and_refuses_a_second():
+    arctan = op(
+        saving(lambda x: np.arctan(x.numpy())),
+        lambda ctx, g: g.numpy() / (1 + ctx.saved_tensors[0].numpy() ** 2),
+    )
+    assert mg.grad(arctan)(2.0) == 0.2
+    for second in (
+        lambda: mg.jvp(arctan, 2.0, 1.0),
+        lambda: mg.hessian(lambda x: x * arctan(x))(2.0),
+    ):
+        with pytest.raises(RuntimeError, match=r"Mine\.backward left"):
+            second()
+
+
+def test_a_second_derivative_through_numpy_is_refused_even_with_a_constant_upstream():
+    square = op(saving(mg.square), lambda ctx, g: g * 2 * ctx.saved_tensors[0].numpy())
+    with pytest.raises(RuntimeError, match="left"):
+        mg.hessian(square)(2.0)
+
+
+def test_a_constant_slope_has_second_derivative_zero():
+    assert mg.hessian(op(lambda ctx, x: 3 * x, lambda ctx, g: 3 * g))(2.0) == 0
+
+
+@pytest.mark.parametrize(
+    ("backward", "message"),
+    [(lambda ctx, g: (g, g), "2 gradients for 1"), (lambda ctx, g: g[:1], r"shape \(1,\)")],
+)
+def test_a_malformed_backward_is_named(backward, message):
+    with pytest.raises(ValueError, match=message):
+        op(lambda ctx, x: x * 2, backward)(leaf([1, 2])).sum().backward()
+
+
+def test_gradcheck_notices_and_restores():
+    wrong, x = op(saving(mg.square), lambda ctx, g: g * ctx.saved_tensors[0]), leaf([1, 2])
+    assert not gradcheck(wrong, x, raise_exception=False)
+    with pytest.raises(RuntimeError, match="Jacobian mismatch"):
+        gradcheck(wrong, (x,))
+    assert (x.tolist(), x.grad) == ([1, 2], None)
+    assert gradcheck(lambda _: x.exp(), x)
+
+
+def test_gradgradcheck_notices_a_saved_value_that_is_taken_for_a_constant():
+    def forward(ctx, x):
+        ctx.slope = x.cos()
+        return x.sin()
+
+    sin = op(forward, lambda ctx, g: g * ctx.slope)
+    assert gradcheck(sin, leaf([1, 2]))
+    assert not gradgradcheck(sin, leaf([1, 2]), raise_exception=False)
