@@ -31,8 +31,8 @@ def test_the_docs_links_lead_somewhere(page):
 
 
 LAYERS = {
-    "ops": 0, "engine": 1, "autograd": 2, "linalg": 2, "numpy_functions": 3, "nn": 3, "info": 3,
-    "notation": 2, "check": 4, "testing": 5,
+    "extras": 0, "ops": 1, "engine": 2, "notation": 3, "linalg": 3, "autograd": 4,
+    "numpy_functions": 5, "nn": 5, "info": 5, "check": 7, "teach": 7, "testing": 8,
 }  # fmt: skip
 
 

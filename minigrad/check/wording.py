@@ -5,14 +5,12 @@ import math
 from collections.abc import Sequence
 
 from minigrad.engine.graph import Node
-from minigrad.notation.formulas import instantiate, number, symbol
+from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import Scope
-from minigrad.ops.op import Array, Shape
-
-DEPTH = 3  # of an expression, before the rest becomes "..."
+from minigrad.ops.op import Shape
 
 
-class Wording:
+class Wording(Phrases):
     def __init__(
         self,
         scope: Scope,
@@ -27,25 +25,8 @@ class Wording:
 
     def step(self, node: Node) -> str:
         """The expression that made it, after its name if it has one."""
-        made = ast.unparse(self._expression(node, DEPTH)) if node.op else "a leaf"
+        made = ast.unparse(self.expression(node)) if node.op else "a leaf"
         return f"{name} = {made}" if (name := self.scope.name_of(node)) else made
-
-    def _expression(self, node: Node, depth: int) -> ast.expr:
-        assert node.op
-        pairs = zip(node.sources, node.inputs, strict=False)
-        inputs = [self._operand(source, x, depth - 1) for source, x in pairs]
-        return instantiate(node.op.formula, node.op, inputs, node.params)
-
-    def _operand(self, node: Node | None, value: Array, depth: int) -> ast.expr:
-        if name := self._name(node, value):
-            return symbol(name)
-        if node and node.op:
-            return self._expression(node, depth) if depth and not node.freed else ast.Constant(...)
-        return number(value) if value.ndim == 0 else ast.Constant(...)
-
-    def _name(self, node: Node | None, value: Array) -> str | None:
-        known = (node and self.scope.name_of(node)) or self.scope.name_of_tensor(node, value)
-        return known or (None if node and node.op else self.scope.name_of_array(value))
 
     def size(self, n: int) -> str | None:
         """What n counts, if it is one of the problem's dimensions."""
@@ -55,7 +36,7 @@ class Wording:
             for node in self.nodes[::-1]
             for pair in zip(node.sources, node.inputs, strict=False)
         ]
-        data = [(self._name(s, x), x.shape) for s, x in used if n in x.shape and not (s and s.op)]
+        data = [(self.name(s, x), x.shape) for s, x in used if n in x.shape and not (s and s.op)]
         shapes = [*self.shapes, *((name, shape) for name, shape in data if name)]
         shapes.sort(key=lambda pair: len(pair[1]) != 2)
         sized = [node for node in self.nodes if n in node.shape or math.prod(node.shape) == n]

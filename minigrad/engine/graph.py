@@ -22,9 +22,10 @@ class Node:
     """
 
     __slots__ = (
-        "born", "dtype", "hooks", "inputs", "name", "op", "out", "params", "parents", "shape",
-        "sources", "tensor",
+        "born", "dtype", "hooks", "inputs", "name", "op", "out", "params", "parents", "place",
+        "shape", "sources", "tensor",
     )  # fmt: skip
+    place: Any  # where the user's code made it; only anomaly detection sets this
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Node:
         self.op, self.inputs, self.params = op, inputs, params
         self.parents = parents  # one per input; None where the input needs no gradient
         self.sources = parents  # the same, but also with constants' nodes, which hold their names
-        self.out = out if op else None
+        self.out: Any = out if op else None
         self.shape, self.dtype = out.shape, out.dtype
         self.born = next(_clock)
         self.name: str | None = None

@@ -1,4 +1,4 @@
-"""Grad mode: whether ops are recorded. Each thread and each asyncio task has its own."""
+"""Whether ops are recorded, and who is watching. Each thread and asyncio task has its own."""
 
 from __future__ import annotations
 
@@ -11,21 +11,18 @@ from typing import Any, TypeVar, overload
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-# Whether to record, and the mode to go back to.
-mode: ContextVar[tuple[bool, Any]] = ContextVar("mode", default=(True, None))
+# Whether to record; the Watcher, if there is one; and the mode to go back to.
+mode: ContextVar[tuple[bool, Any, Any]] = ContextVar("mode", default=(True, None, None))
 
 
-class GradMode:
-    """A `with` block, or a decorator, within which recording is on or off."""
-
-    def __init__(self, recording: bool) -> None:
-        self.recording = recording
+class Block:
+    """A `with` block, or a decorator, that changes the mode."""
 
     def __enter__(self) -> None:
-        mode.set((self.recording, mode.get()))
+        raise NotImplementedError
 
     def __exit__(self, *exception: object) -> None:
-        mode.set(mode.get()[1])
+        mode.set(mode.get()[2])
 
     def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -56,6 +53,17 @@ class GradMode:
         wrapper: Any = generate if inspect.isgeneratorfunction(function) else call
         wrapper = wait if inspect.iscoroutinefunction(function) else wrapper
         return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+
+
+class GradMode(Block):
+    """Within it, recording is on or off."""
+
+    def __init__(self, recording: bool) -> None:
+        self.recording = recording
+
+    def __enter__(self) -> None:
+        outer = mode.get()
+        mode.set((self.recording, outer[1], outer))
 
 
 _ON, _OFF = GradMode(True), GradMode(False)

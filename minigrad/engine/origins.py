@@ -22,7 +22,8 @@ class Origin(NamedTuple):
 
 
 def sources_of(operands: Sequence[Any]) -> list[Node | None]:
-    return [getattr(x, "_node", None) for x in operands]
+    """Each tensor's node. It still says which tensor this was if the op had to convert it."""
+    return [x._own_node() if hasattr(x, "_node") else None for x in operands]
 
 
 def origin_of(node: Node | None, value: Array) -> Origin | None:

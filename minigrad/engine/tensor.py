@@ -55,6 +55,9 @@ class Tensor(Methods):
 
     def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Tensor:
         """Run an op's forward, and record it if a gradient may have to pass back through it."""
+        recording, watcher, _ = mode.get()
+        if watcher:
+            return watcher.apply(self, op, operands, params)
         dtype = self._data.dtype  # self is one of the operands
         inputs, parents, alike = [], [], dtype.kind == "f"
         needs_grad = known_constant = False
@@ -74,7 +77,7 @@ class Tensor(Methods):
             inputs.append(x)
             parents.append(parent)
         if not alike:  # anything but tensors of one float dtype and Python numbers
-            inputs = promoted(op, operands)
+            inputs, known_constant = promoted(op, operands), True
         try:
             out = op.forward(*inputs, **params)
         except (ValueError, IndexError, TypeError) as error:
@@ -85,7 +88,7 @@ class Tensor(Methods):
         result = _new(Tensor)
         result._data, result._requires_grad = out, False
         result._node = result._grad = result._view = None
-        if mode.get()[0] and op.differentiable:
+        if recording and op.differentiable:
             if needs_grad:
                 result._node = node = Node(result, op, inputs, parents, params)
                 result._requires_grad = True
@@ -136,6 +139,8 @@ def differentiate(
 
     The rules run on Tensors if `on_tensors`, and are then recorded if grad mode is on.
     """
+    if watcher := mode.get()[1]:
+        return watcher.differentiate(outputs, gradients, wanted, on_tensors, observer)
     seeds: dict[Node, Value] = {}
     for i, node in enumerate(nodes_of(outputs)):
         seed = _seed(outputs[i], gradients[i])

@@ -4,6 +4,7 @@ A user's name is only ever the text of a leaf. It is never parsed.
 """
 
 import ast
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,39 @@ from minigrad.ops.indexing import ARRAY
 from minigrad.ops.op import Op, Variadic
 
 MOST_LISTED = 6
+ALONG_AN_AXIS = {"sum", "mean", "prod", "max", "min", "cumsum", "flip", "softmax", "log_softmax"}
+
+
+class Partial(ast.expr):
+    """∂of/∂by, or only the part of it that passes through `via`."""
+
+    def __init__(self, of: ast.expr, by: ast.expr, via: ast.expr | None = None) -> None:
+        self.of, self.by, self.via = of, by, via
+
+
+class Numbers(ast.expr):
+    """An array's entries, or a summary of them."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = np.asarray(array)
+
+
+class Entry(ast.expr):
+    """x_ij."""
+
+    def __init__(self, name: str, indices: Sequence[str]) -> None:
+        self.name, self.indices = name, indices
+
+
+class Total(ast.expr):
+    """Σ_index body."""
+
+    def __init__(self, index: str, body: ast.expr) -> None:
+        self.index, self.body = index, body
+
+
+class Chained(ast.Mult):
+    """The chain rule's own multiplication, which is always written out as ×."""
 
 
 def symbol(name: str) -> ast.expr:
@@ -22,10 +56,21 @@ def symbol(name: str) -> ast.expr:
 
 
 def number(value: Any) -> ast.expr:
-    value = float(f"{float(value):.6g}")
+    value = float(value) if float(value).is_integer() else float(f"{float(value):.6g}")
     if value < 0:
         return ast.UnaryOp(ast.USub(), number(-value))
     return ast.Constant(int(value) if value.is_integer() and value < 1e15 else value)
+
+
+def call(function: str, *args: ast.expr, **keywords: Any) -> ast.expr:
+    named = [ast.keyword(key, _parameter(value, ())) for key, value in keywords.items()]
+    return ast.Call(ast.Name(function, ast.Load()), list(args), named)
+
+
+def is_larger(tree: ast.expr, size: int) -> bool:
+    """Whether the tree has more parts than this. It stops counting there."""
+    parts = (part for part in ast.walk(tree) if isinstance(part, ast.expr))
+    return next(itertools.islice(parts, size, None), None) is not None
 
 
 def instantiate(
@@ -33,9 +78,16 @@ def instantiate(
     op: Op,
     inputs: Sequence[ast.expr],
     params: Mapping[str, Any],
+    ndim: int = 0,
     **more: ast.expr,
 ) -> ast.expr:
-    """The formula, with the op's inputs and parameters, and `more` such as g and out, put in."""
+    """The formula, with the op's inputs and parameters, and `more` such as g and out, put in.
+
+    Formulas are written for the simplest shapes. Given the inputs' `ndim`, they name their axis.
+    """
+    axis = params.get("axis") if np.size(params.get("axis", ())) < ndim else None
+    if ndim > 2:
+        formula = formula.replace(".T", ".mT")
     if params.get("axes") == (1, 0):
         formula = re.sub(r"transpose\((\w+), .*", r"\1.T", formula)
     names = {key: _parameter(value, inputs[len(op.inputs) :]) for key, value in params.items()}
@@ -48,6 +100,11 @@ def instantiate(
     class Substitute(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
             return names.get(node.id, node)
+
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            if axis is not None and getattr(node.func, "id", None) in ALONG_AN_AXIS:
+                node.keywords.append(ast.keyword("axis", names["axis"]))
+            return self.generic_visit(node)
 
         def visit_Starred(self, node: ast.Starred) -> list[ast.expr]:
             return listed

@@ -37,6 +37,9 @@ class Scope:
             elif isinstance(x, np.ndarray | float) and np.asarray(x).dtype.kind in "biuf":
                 self._plain.append((name, x))
 
+    def add(self, node: Node, name: str) -> None:
+        self._nodes[node] = name
+
     def name_of(self, node: Node) -> str | None:
         return node.name or self._nodes.get(node)
 
@@ -57,12 +60,20 @@ class Scope:
         return next(iter(matches.values())) if len(matches) == 1 else None
 
 
-def callers_scope() -> Scope:
-    """The scope that called into minigrad."""
-    frame: FrameType | None = sys._getframe()
-    while frame and _is_ours(frame):
+def callers_frame() -> FrameType:
+    """The frame that called into minigrad."""
+    frame = sys._getframe()
+    while frame.f_back and _is_ours(frame):
         frame = frame.f_back
-    return Scope(frame)
+    return frame
+
+
+def callers_scope() -> Scope:
+    return Scope(callers_frame())
+
+
+def place_of(frame: FrameType) -> str:
+    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
 
 
 def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:
@@ -86,7 +97,8 @@ def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:
 
 def _is_ours(frame: FrameType) -> bool:
     module = frame.f_globals.get("__name__", "")
-    return module.startswith("minigrad.") and module != "minigrad.__main__"
+    # NumPy's frames stand between ours, wherever errstate decorates a function.
+    return module.startswith(("minigrad.", "numpy.")) and module != "minigrad.__main__"
 
 
 def _contents(name: str, x: Any) -> Iterator[tuple[str, Any]]:

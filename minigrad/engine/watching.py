@@ -1,0 +1,46 @@
+"""The seam through which anomaly detection and the compiler see what the engine does."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from minigrad.engine.backward import Observer
+from minigrad.engine.graph import Node
+from minigrad.engine.mode import Block, mode
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.op import Op
+
+
+class Watcher:
+    """While one is in the mode, the engine hands it each op and each backward pass.
+
+    It then has the engine do the work, under `UNWATCHED`.
+    """
+
+    def apply(
+        self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Tensor:
+        raise NotImplementedError
+
+    def differentiate(
+        self,
+        outputs: Sequence[Tensor],
+        gradients: Sequence[TensorLike | None],
+        wanted: Collection[Node] | None,
+        on_tensors: bool,
+        observer: Observer | None,
+    ) -> tuple[list[Node], dict[Node, Tensor]]:
+        raise NotImplementedError
+
+
+class Watched(Block):
+    """Within it, this watcher is in the mode."""
+
+    def __init__(self, watcher: Watcher | None) -> None:
+        self.watcher = watcher
+
+    def __enter__(self) -> None:
+        outer = mode.get()
+        mode.set((outer[0], self.watcher, outer))
+
+
+UNWATCHED = Watched(None)

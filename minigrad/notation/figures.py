@@ -1,0 +1,49 @@
+"""Numbers and arrays, written short."""
+
+import unicodedata
+
+import numpy as np
+
+from minigrad.ops.op import Array, Shape
+
+MOST_ENTRIES = 9  # a larger array is summarised
+
+
+def figure(x: float, digits: int = 4) -> str:
+    x = float(x) + 0.0
+    written = f"{x:.0f}" if x.is_integer() and abs(x) < 1e6 else f"{x:.{digits}g}"
+    short = written.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return short.replace("-", "−").replace("nan", "NaN")
+
+
+def dimensions(shape: Shape) -> str:
+    return "×".join(map(str, shape)) if len(shape) > 1 else f"{shape[0]} entries"
+
+
+@np.errstate(all="ignore")
+def length(array: Array) -> float:
+    """√Σx², with no overflow or underflow on the way."""
+    return float(np.hypot.reduce(np.ravel(array), dtype=np.float64))
+
+
+def figures(array: Array, digits: int = 4, most: int = MOST_ENTRIES, brief: bool = False) -> str:
+    """The entries; or if there are too many, the shape, root mean square and range."""
+    if array.ndim == 0:
+        return figure(array, digits)
+    if array.size <= most:
+        return f"[{', '.join(figures(row, digits) for row in array)}]"
+    span = f"{figure(array.min(), 3)} to {figure(array.max(), 3)}"
+    rms = f"rms {figure(length(array) / array.size**0.5, 3)}"
+    parts = [span] if array.dtype.kind != "f" else [rms] if brief else [rms, span]
+    return f"⟨{', '.join([dimensions(array.shape), *parts])}⟩"
+
+
+def columns(text: str) -> int:
+    """How wide the text is in a fixed-width font."""
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def visible(name: str) -> str:
+    """The name on one line, with control characters spelt out."""
+    return "".join(c if c.isprintable() or c == "\u3000" else repr(c)[1:-1] for c in name)

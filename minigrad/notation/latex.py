@@ -1,0 +1,107 @@
+"""Formulas in LaTeX, using only what both amsmath and MathJax know."""
+
+import ast
+import itertools
+import re
+import unicodedata
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigrad.notation.figures import MOST_ENTRIES, figure, figures, visible
+from minigrad.notation.formulas import Chained, Entry, Numbers, Partial, Total
+from minigrad.notation.printing import ATOM, PRODUCT, SIGNED, Printed, Text
+
+SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
+# Characters that LaTeX would obey, or that its text fonts lack, as harmless maths.
+SYMBOLS = {
+    **{c: "\\" + c for c in "#$%&_{}"},
+    **{c: f"{{{c}}}" for c in "<>|"},
+    **{c: f"{{}}_{i}" for i, c in enumerate(SUBSCRIPTS)},
+    **{
+        c: "\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") + " "
+        for c in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+    "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "−": "{-}", "×": r"{\times}",
+    "·": r"{\cdot}", "∂": r"\partial ", "Σ": r"\Sigma ", "²": "{}^2", "³": "{}^3", "…": r"\dots ",
+    "ᵀ": r"{}^\top ", "⟨": r"\langle ", "⟩": r"\rangle ", "≤": r"\le ", "≥": r"\ge ",
+}  # fmt: skip
+
+
+def escaped(words: str, maths: bool = True) -> str:
+    """The words as they stand, for use within maths, or else within a paragraph."""
+    parts = []
+    for special, run in itertools.groupby(visible(words), SYMBOLS.__contains__):
+        chunk = "".join(SYMBOLS.get(c, c) for c in run)
+        plain, symbolic = (rf"\text{{{chunk}}}", chunk) if maths else (chunk, f"${chunk}$")
+        parts.append(symbolic if special else plain)
+    return "".join(parts)
+
+
+def _figure(x: float, digits: int = 4) -> str:
+    written = re.sub(r"e(-?\d+)", r"{\\cdot}10^{\1}", figure(x, digits).replace("−", "-"))
+    return written.replace("inf", r"\infty").replace("NaN", r"\text{NaN}")
+
+
+class Latex(Text):
+    SIGNS: ClassVar[dict[type, str]] = {
+        **Text.SIGNS, ast.Sub: " - ", ast.Mult: r" \cdot ", Chained: r" \times ", ast.USub: "-",
+        ast.MatMult: r" \mathbin{@} ", ast.Mod: r" \bmod ", ast.LtE: r" \le ", ast.GtE: r" \ge ",
+    }  # fmt: skip
+    BRACKETS, ELLIPSIS = r"\left({}\right)", r"\dots "
+
+    def name(self, name: str) -> str:
+        letter = re.fullmatch(rf"([A-Za-z])([0-9]*|[{SUBSCRIPTS}]*)", name)
+        if not letter:
+            return f"{{{escaped(name)}}}"
+        digits = unicodedata.normalize("NFKC", letter[2])
+        return f"{{{letter[1]}_{{{digits}}}}}" if digits else name
+
+    def function(self, name: str) -> str:
+        return r"\sigma" if name == "sigmoid" else escaped(name)
+
+    def Constant(self, node: Any) -> Printed:
+        if isinstance(node.value, int | float):
+            written = _figure(node.value, 6)
+            return written, PRODUCT if "^" in written else ATOM
+        return super().Constant(node)
+
+    def Numbers(self, node: Numbers) -> Printed:
+        x = node.array
+        if x.ndim == 0:
+            return _figure(x.item()), SIGNED if x < 0 else ATOM
+        if x.ndim > 2 or x.size > MOST_ENTRIES:
+            return escaped(figures(x)), ATOM
+        rows = r" \\ ".join(" & ".join(map(_figure, row)) for row in np.atleast_2d(x))
+        return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}", ATOM
+
+    def Partial(self, node: Partial) -> Printed:
+        slope = rf"\frac{{\partial {self(node.of)}}}{{\partial {self(node.by)}}}"
+        via = rf"\Big|_{{\text{{via }}{self(node.via)}}}" if node.via else ""
+        return slope + via, PRODUCT
+
+    def Entry(self, node: Entry) -> Printed:
+        comma = "," * any(len(index) > 1 for index in node.indices)
+        return f"{{{self.name(node.name)}_{{{comma.join(node.indices)}}}}}", ATOM
+
+    def Total(self, node: Total) -> Printed:
+        return rf"\sum_{{{node.index}}} {self(node.body, PRODUCT)}", SIGNED
+
+    def abuts(self, first: ast.expr, left: str, right: str) -> bool:
+        return super().abuts(first, left, right.removeprefix(r"\left"))
+
+    def power(self, base: ast.expr, exponent: ast.expr) -> str:
+        return f"{{{self(base, ATOM)}}}^{{{self(exponent)}}}"
+
+    def fraction(self, above: ast.expr, below: ast.expr) -> Printed:
+        if isinstance(above, ast.UnaryOp):
+            return rf"-\frac{{{self(above.operand)}}}{{{self(below)}}}", SIGNED
+        return rf"\frac{{{self(above)}}}{{{self(below)}}}", PRODUCT
+
+    def Attribute(self, node: ast.Attribute) -> Printed:
+        if node.attr == "T":
+            return rf"{{{self(node.value, ATOM)}}}^\top ", ATOM
+        return super().Attribute(node)
+
+
+latex = Latex()
