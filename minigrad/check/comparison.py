@@ -25,9 +25,8 @@ class Comparison:
         self.replay, self.rtol, self.nearby = replay, rtol, nearby
         self.auto = replay.run()
         self.rng = np.random.default_rng(0)
-        self.allowance: Gradients = [np.zeros(())] * len(
-            self.auto
-        )  # for the formula's own rounding
+        # For the formula's own rounding.
+        self.allowance: Gradients = [np.zeros(())] * len(self.auto)
 
     @cached_property
     def backward_noise(self) -> Gradients:
@@ -49,7 +48,7 @@ class Comparison:
         return tolerance.textbook_noise(self.replay, self.auto, self.rng)
 
     def slack(self, j: int) -> Array:
-        return self.noise[j] + self.textbook[j] + self.allowance[j]
+        return self.noise[j] + tolerance.floor(self.auto[j]) + self.textbook[j] + self.allowance[j]
 
     def exactly(self, j: int, hand: Array) -> bool:
         return hand.shape == self.auto[j].shape and bool(close(hand, self.auto[j], self.rtol).all())
@@ -66,15 +65,16 @@ class Comparison:
             low, high = self.kinks[0][j], self.kinks[1][j]
             between = close(hand, np.clip(hand, low, high), self.rtol, self.rtol * (high - low))
             return AT_A_KINK if (within | between).all() else DIFFERS
-        if largest(hand - auto) <= 0.01 * largest(auto):
-            return AGREES
-        # Rounding could hide anything here; but it does not mirror a value that we are sure of.
-        sure = (abs(auto) > self.noise[j]).any()
-        return DIFFERS if sure and close(-hand, auto, self.rtol).all() else DROWNED
+        # Rounding could hide much here; but it does not mirror a value that we are sure of.
+        if ((abs(auto) > self.noise[j]) & close(-hand, auto, self.rtol)).any():
+            return DIFFERS
+        # The noise has a wide margin, so as to call nothing wrong. To be called right takes more.
+        likely = largest(self.slack(j) - 0.875 * self.noise[j]) + 5e-4 * largest(auto)
+        return AGREES if largest(hand - auto) <= min(likely, 0.01 * largest(auto)) else DROWNED
 
     def is_zero(self, j: int) -> bool:
         """Whether autodiff's gradient is nothing but rounding."""
-        return bool((abs(self.auto[j]) <= self.noise[j]).all())
+        return bool((abs(self.auto[j]) <= self.noise[j] + tolerance.floor(self.auto[j])).all())
 
     def worst(self, j: int, hand: Array) -> tuple[int, ...]:
         """The entry that differs most, of those that differ too much."""

@@ -23,6 +23,7 @@ from minigrad.ops.op import Array
 # The search stops after this many replays, or sooner once they have passed over this many entries.
 MOST_REPLAYS, MOST_ENTRIES = 2000, 300_000_000
 ENTRIES_PER_NODE = 2000  # what visiting a node costs, however small it is
+ROUNDED = "if your numbers are rounded, raise rtol"
 
 
 class Finding(NamedTuple):
@@ -39,7 +40,7 @@ class Diagnosis:
         comparison: Comparison,
         hands: dict[int, Array],
         wording: Wording,
-        holds_elsewhere: Callable[[float], bool] = lambda factor: False,
+        holds_elsewhere: Callable[[float], bool] | None = None,
     ) -> None:
         self.replay, self.rtol, self.wording = comparison.replay, comparison.rtol, wording
         self.holds_elsewhere, self.hands = holds_elsewhere, hands
@@ -49,6 +50,14 @@ class Diagnosis:
             [np.broadcast_to(comparison.slack(j), self.expected[j].shape) for j in hands]
         )
         self.slack = np.minimum(self.slack, 1e-3 * largest(self.auto) or np.inf)
+        # A replay rounds in its own way. Allow for that, unless it would hide the mistake itself.
+        hidden = (
+            self.hand.shape == self.auto.shape
+            and close(
+                self.hand, self.auto, self.rtol, self.slack + 1e-12 * largest(self.auto)
+            ).all()
+        )
+        self.floor = 0 if hidden else 1e-12
         work = sum(np.prod(node.shape, dtype=int) + ENTRIES_PER_NODE for node in self.replay.nodes)
         self.budget = self.cap = int(min(MOST_REPLAYS, MOST_ENTRIES // max(work, 1)))
 
@@ -63,19 +72,22 @@ class Diagnosis:
         if self._reproduced(-self.auto):
             return Finding("sign", "has the wrong sign", -1.0)
         factor = self._multiple(self.hand, self.auto)
-        if factor and self._is_round(factor):
-            return Finding("scale", f"is {self._times(factor)}", factor)
-        if finding := self._by_replay(whole_is_scaled=bool(factor)):
+        is_round = factor and self._is_round(factor)
+        holds = factor and self.holds_elsewhere and self.holds_elsewhere(factor)
+        # At a round point, such as w = 0, a skipped slope is a round factor too, but only there.
+        settled = is_round and (holds or not self.holds_elsewhere)
+        if not settled and (finding := self._by_replay(whole_is_scaled=bool(factor))):
             return finding
         # One number is always some multiple of another, so that alone is no explanation.
-        if factor and (np.count_nonzero(self.auto) > 1 or self.holds_elsewhere(factor)):
+        if factor and (is_round or holds or np.count_nonzero(self.auto) > 1):
             return Finding("scale", f"is {self._times(factor)}", factor)
         searched = (
             f"the search stopped at its cap of {self.cap} replays"
             if self.budget <= 0
             else "no single slip that we know gives your numbers"
         )
-        return Finding("unknown", f"is wrong, and {searched}; mg.check_steps can mark each step")
+        advice = "mg.check_steps can mark each step" if self.holds_elsewhere else ROUNDED
+        return Finding("unknown", f"is wrong, and {searched}; {advice}")
 
     def _of_layout(self, hand: Array, auto: Array) -> Finding | None:
         def same(x: Array) -> bool:
@@ -124,7 +136,8 @@ class Diagnosis:
                 )
                 if not flip and self._reproduced(flipped):
                     flip = Finding("sign", f"has a flipped sign on {path}", -1.0)
-                factor = self._multiple(self.hand, part, without) if without.any() else None
+                is_term = without.any() and largest(part) > 1e-9 * largest(self.auto)  # not noise
+                factor = self._multiple(self.hand, part, without) if is_term else None
                 if (
                     factor
                     and not rescaled
@@ -171,7 +184,7 @@ class Diagnosis:
         return _joined([grads[j] for j in self.hands])
 
     def _reproduced(self, candidate: Array, scale: float = 1.0) -> bool:
-        slack = scale * self.slack + 1e-12 * largest(candidate)
+        slack = scale * self.slack + self.floor * largest(candidate)
         return bool(close(self.hand, candidate, self.rtol, slack).all())
 
     def _multiple(self, hand: Array, part: Array, rest: Array = 0.0) -> float | None:
@@ -179,7 +192,7 @@ class Diagnosis:
         k = np.argmax(abs(part))
         factor = float((hand - rest)[k] / part[k])
         fits = np.isfinite(factor) and self._reproduced(rest + factor * part, max(abs(factor), 1))
-        return factor if fits else None
+        return factor if fits and abs(factor - 1) > self.rtol else None
 
     def _whole(self, factor: float) -> int | None:
         ratio = max(abs(factor), 1 / abs(factor))

@@ -16,6 +16,7 @@ from minigrad.check.referee import Estimate
 from minigrad.check.report import GradientReport, entry, figure
 from minigrad.check.tolerance import Gradients, attempts, close, largest
 from minigrad.check.wording import Wording, ended, listed
+from minigrad.engine.graph import Node
 from minigrad.notation.scope import Scope
 from minigrad.ops.op import Array
 
@@ -47,6 +48,7 @@ class _Check:
             self.replay, FLOAT32_RTOL if rough else RTOL, self._auto_nearby
         )
         self.auto = self.comparison.auto
+        self.customs = sorted({n.op.name for n in self.replay.nodes if isinstance(n.op, Custom)})
         self.table = [["worst entry", "by hand", "autodiff", "finite differences"]]
 
     def report(self) -> GradientReport:
@@ -56,6 +58,9 @@ class _Check:
         return report
 
     def _judge(self) -> GradientReport:
+        if broken := self._broken_op():
+            sentence = f"Autodiff's gradient is not finite: look at the backward of {broken}."
+            return GradientReport("mismatch", sentence, "unknown", culprit="autodiff")
         if not any(np.isnan(hand).any() for hand in self.hands) and (doubt := self._doubt()):
             return GradientReport("inconclusive", doubt)
         outcomes = self._outcomes()
@@ -77,8 +82,8 @@ class _Check:
         ):
             return GradientReport(
                 "inconclusive",
-                "Both gradients are all zero here, to within rounding, and many wrong formulas"
-                " would be too; try another point.",
+                "Both gradients are all zero here, or lost in f's own rounding (as in 1 − q, for q"
+                " near 1), so many wrong formulas would pass too; try another point.",
             )
         for j, outcome in enumerate(outcomes):
             if outcome == DROWNED and not self.comparison.is_zero(j):
@@ -88,6 +93,22 @@ class _Check:
                     " q(1 − q) keeps none of its digits; try a less saturated point.",
                 )
         return GradientReport("match", f"Your gradient for {listed(self.names)} is right here.")
+
+    def _broken_op(self) -> str | None:
+        """A custom op whose backward is not finite, both here and a little way off."""
+        if not math.isfinite(self.value) or all(np.isfinite(x).all() for x in self.auto):
+            return None
+        blamed = []
+
+        def watch(node: Node, i: int, g: Array, share: Array) -> Array:
+            if isinstance(node.op, Custom) and np.isfinite(g).all() > np.isfinite(share).all():
+                blamed.append(node.op.name)
+            return share
+
+        self.replay.run(watch)
+        nearby = attempts([lambda: self._auto_nearby(0, 1e-3)])
+        still = any(not np.isfinite(x).all() for grads in nearby for x in grads)
+        return blamed[0] if blamed and still else None
 
     def _doubt(self) -> str | None:
         """Why nothing can be judged at this point, if that is so."""
@@ -179,12 +200,9 @@ class _Check:
                     against_auto.append(self.names[j])
         if not against_auto:
             return None
-        customs = sorted(
-            {node.op.name for node in self.replay.nodes if isinstance(node.op, Custom)}
-        )
         cause = (
-            f"look at the backward of {listed(customs, 'or')}"
-            if customs
+            f"look at the backward of {listed(self.customs, 'or')}"
+            if self.customs
             else "does f cut its graph, with detach(), .item(), .numpy() or math?"
         )
         stance = (
@@ -203,7 +221,7 @@ class _Check:
 
         # The point itself rounds when it moves.
         rounding += tolerance.EPS * np.nansum(abs(point[j] * self.auto[j]) * (v != 0))
-        return referee.estimate(along, value, rounding)
+        return referee.estimate(along, value, rounding, far_out=largest(v) > 1e4)
 
     def _also_nearby(self, j: int, v: Array) -> bool:
         """Several kinks at once can fool the referee, but not at a second point as well."""
@@ -218,6 +236,8 @@ class _Check:
             found = attempts([lambda: self._both_nearby(1, 0.05)])
             return any(close(hands[j], factor * autos[j], RTOL).all() for hands, autos in found)
 
+        if sentence := self._misplaced(wrong):
+            return GradientReport("mismatch", sentence, "unknown", culprit="by_hand")
         wording = Wording(
             self.problem.scope or Scope(None), self.problem.shapes(), self.replay.nodes
         )
@@ -227,6 +247,18 @@ class _Check:
         )
         if others := [self.names[j] for j in wrong if j not in explained]:
             sentence += f" That for {listed(others)} is wrong too."
+        if self.customs and self.table[1][-1] == "too noisy":
+            sentence += f" Finite differences cannot vouch for {listed(self.customs)} here."
         return GradientReport(
             "mismatch", sentence, finding.mistake, finding.factor, culprit="by_hand"
         )
+
+    def _misplaced(self, wrong: dict[int, Array]) -> str | None:
+        """A mix-up of the arguments, which is no slip in the calculus."""
+        for j, hand in wrong.items():
+            if self.replay.targets[j] not in self.replay.nodes and not np.isnan(hand).any():
+                return f"f does not depend on its argument {self.names[j]}, so that gradient is 0."
+            for k in wrong:
+                if self.comparison.exactly(k, hand) and self.comparison.exactly(j, wrong[k]):
+                    return f"Your gradients for {self.names[j]} and {self.names[k]} are swapped."
+        return None

@@ -10,6 +10,7 @@ from minigrad.check.tolerance import EPS, attempts
 from minigrad.ops.op import Array
 
 STEPS = (1e-3, 1e-5, 1e-7, 1e-9)
+FINER = (1e-11, 1e-13)  # steps are relative, and sin(x) turns as fast at x = 1e9 as at 1
 
 
 class Estimate(NamedTuple):
@@ -24,14 +25,16 @@ class Estimate(NamedTuple):
         return self.error < 0.1 * abs(self.slope) or self.error == 0 or self.slope == 0
 
 
-def estimate(along: Callable[[float], float], value: float, rounding: float) -> Estimate:
+def estimate(
+    along: Callable[[float], float], value: float, rounding: float, far_out: bool
+) -> Estimate:
     """The slope of `along` at 0, where it is `value`, give or take `rounding`.
 
     A long step feels the curvature or a kink, and a short one drowns in rounding. So each step is
     given an error from all three, and the best one wins.
     """
     noise = 4 * (rounding + EPS * abs(value))
-    tried = attempts([lambda h=h: (h, along(h), along(-h)) for h in STEPS])
+    tried = attempts([lambda h=h: (h, along(h), along(-h)) for h in STEPS + FINER * far_out])
     steps = [
         (
             (above - below) / (2 * h),

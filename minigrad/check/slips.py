@@ -6,8 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.engine.graph import Node
+from minigrad.ops.indexing import put
 from minigrad.ops.op import Array, Elementwise
 from minigrad.ops.reductions import unreduced
+from minigrad.ops.sigmoids import sigmoid
+from minigrad.ops.softmax import softmax
+
+FIXED_SLOPE = {
+    "add", "sub", "neg", "sum", "mean", "clone", "cast", "broadcast_to", "permute", "reshape",
+    "index", "cat", "put",
+}  # fmt: skip
 
 
 class Slip(NamedTuple):
@@ -35,21 +43,7 @@ def _has_a_factor(node: Node, i: int) -> bool:
     name = _name(node)
     if name in ("mul", "div") and node.parents[1 - i] is None and (name == "mul" or i == 0):
         return node.inputs[1 - i].ndim > 0 or node.sources[1 - i] is not None
-    if name in (
-        "add",
-        "sub",
-        "neg",
-        "sum",
-        "mean",
-        "clone",
-        "cast",
-        "broadcast_to",
-        "permute",
-        "reshape",
-        "index",
-        "cat",
-        "put",
-    ):
+    if name in FIXED_SLOPE:
         return False
     fits = node.shape in (node.inputs[i].shape, ()) or "keepdims" in node.params
     return fits or isinstance(node.op, Elementwise) or name in ("matvec", "vecmat")
@@ -77,6 +71,31 @@ def _is_square(x: Array) -> bool:
 
 def _is_product(node: Node) -> bool:
     return _name(node) in ("matmul", "matvec", "vecmat")
+
+
+def _reads_a_square_matrix(node: Node, i: int) -> bool:
+    """Whether the other factor is itself a product with a square matrix, as in (x @ A) @ x."""
+    other = node.parents[1 - i] if _name(node) == "dot" else None
+    return other is not None and _is_product(other) and any(map(_is_square, other.inputs))
+
+
+def _as_if_symmetric(node: Node, i: int, g: Array, share: Array) -> Array:
+    a, b = (x.T for x in node.parents[1 - i].inputs)  # type: ignore[union-attr]
+    return g * (a @ b)
+
+
+def _is_fused(node: Node, i: int) -> bool:
+    return i == 0 and _name(node) in ("cross_entropy", "binary_cross_entropy_with_logits")
+
+
+def _prediction(node: Node) -> Array:
+    """The q of a fused loss's slope, q − p."""
+    z = node.inputs[0]
+    return sigmoid(z) if isinstance(node.op, Elementwise) else softmax(z, axis=1) / len(z)
+
+
+def _last_write_wins(node: Node, i: int, g: Array, share: Array) -> Array:
+    return put(np.zeros_like(share), g, *node.inputs[1:], **node.params)
 
 
 SLIPS = [
@@ -115,7 +134,43 @@ SLIPS = [
     Slip(
         "wrong-slope",
         lambda node, i: _name(node) == "softmax",
-        lambda node, i, g, share: g * node.out * (1 - node.out),  # type: ignore[operator]
+        lambda node, i, g, share: g * node.out * (1 - node.out),
         "uses only q(1 − q) for {step}, but each logit also moves the other probabilities",
+    ),
+    Slip(
+        "transpose",
+        _reads_a_square_matrix,
+        _as_if_symmetric,
+        "takes the matrix in {step} for symmetric: one of the two paths needs its transpose",
+    ),
+    Slip(
+        "missing-path",
+        lambda node, i: _name(node) == "index" and len(node.inputs) > 1,
+        _last_write_wins,
+        "counts a repeated index of {step} only once, as `+=` does: use np.add.at",
+    ),
+    Slip(
+        "missing-path",
+        _is_fused,
+        lambda node, i, g, share: g * _prediction(node),
+        "leaves out the target's term in {op}, whose slope is q − p",
+    ),
+    Slip(
+        "sign",
+        _is_fused,
+        lambda node, i, g, share: 2 * g * _prediction(node) - share,
+        "has q + p for the slope of {op}, which is q − p",
+    ),
+    Slip(
+        "wrong-slope",
+        lambda node, i: _is_fused(node, i) and isinstance(node.op, Elementwise),
+        lambda node, i, g, share: share * _prediction(node) * (1 - _prediction(node)),
+        "has an extra q(1 − q): the slope of {op}, q − p, already includes the sigmoid's",
+    ),
+    Slip(
+        "wrong-slope",
+        lambda node, i: _name(node) in ("sigmoid", "tanh"),
+        lambda node, i, g, share: _with_input(node, i, share, 0, node.inputs[0]),
+        "applies the slope of {op}{slope} twice, at {step}",
     ),
 ]

@@ -49,11 +49,16 @@ def _marked(
     marks, table = [], [["worst entry", "by hand", "autodiff", "mark"]]
     hands = [as_gradient(steps[tensor], wording.value(node)) for node, tensor in given]
     outcomes = list(map(comparison.outcome, range(len(hands)), hands))
+    transposed = False
     for j, ((node, tensor), hand) in enumerate(zip(given, hands, strict=True)):
         name, auto = wording.value(node), comparison.auto[j]
         if node not in replay.nodes:
             raise ValueError(f"the loss does not depend on {name}, {describe(tensor)}")
-        marks.append(Step(tensor, name, *_mark(comparison, j, hand, outcomes[j], name, wording)))
+        mark = Step(tensor, name, *_mark(comparison, j, hand, outcomes[j], name, wording))
+        if transposed and hand.T.shape == auto.shape and comparison.exactly(j, hand.T):
+            mark = mark if mark.status == "right" else Step(tensor, name, *_inherited(name))
+        transposed |= mark.mistake == "transpose"
+        marks.append(mark)
         fits = hand.shape == auto.shape
         if auto.size:
             place = comparison.worst(j, hand if fits else auto)
@@ -93,9 +98,18 @@ def _mark(
             | (np.isnan(hand) & np.isnan(follows))
         ).all()
     ):
-        return "inherited", f"{yours} follows rightly from an earlier step.", None, None
+        return _inherited(name)
     _, finding = diagnose(comparison, {j: hand}, wording)
     return "wrong", ended(f"{yours} {finding.sentence}"), finding.mistake, finding.factor
+
+
+def _inherited(name: str) -> tuple[str, str, None, None]:
+    return (
+        "inherited",
+        f"Your gradient for {name} follows rightly from an earlier step.",
+        None,
+        None,
+    )
 
 
 def _nudged(x: Array, k: int, step: float) -> Array:

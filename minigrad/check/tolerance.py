@@ -71,9 +71,12 @@ def jitter(x: Array, rng: Any) -> Array:
 def backward_noise(replay: Replay, base: Gradients, rng: Any) -> Gradients:
     """How far the backward pass's own rounding can move autodiff's result."""
     runs = [lambda: replay.run(lambda node, i, g, share: jitter(share, rng))] * TRIALS
-    # Where we get a clean 0, another order of sums may leave a trace of the larger entries.
-    floors = [FLOOR * largest(b) * (abs(b) <= FLOOR * largest(b)) for b in base]
-    return [MARGIN * m + f for m, f in zip(movement(base, attempts(runs)), floors, strict=True)]
+    return [MARGIN * m for m in movement(base, attempts(runs))]
+
+
+def floor(base: Array) -> Array:
+    """Where we get a clean 0, another order of sums may leave a trace of the larger entries."""
+    return FLOOR * largest(base) * (abs(base) <= FLOOR * largest(base))
 
 
 def forward_noise(replay: Replay, base: Gradients, rng: Any) -> Gradients:
@@ -90,6 +93,8 @@ def _saturation(node: Node) -> Array:
             return abs(np.asarray(node.out))
         case "logsigmoid" | "binary_cross_entropy_with_logits":
             return sigmoids.sigmoid(x)
+        case "softplus":
+            return 1.0
         case "log_softmax":
             return softmax.softmax(x, **node.params)
         case "cross_entropy":
@@ -97,11 +102,21 @@ def _saturation(node: Node) -> Array:
     return 0.0
 
 
+def _exp_beside_one(node: Node) -> Node | None:
+    """The exp of 1 + exp(x): a sigmoid or a softplus, written out."""
+    name = node.op and node.op.name
+    if name == "log1p" or (name == "add" and any(np.all(x == 1) for x in node.inputs)):
+        return next((p for p in node.parents if p and p.op and p.op.name == "exp"), None)
+    return None
+
+
 def textbook_noise(replay: Replay, base: Gradients, rng: Any) -> Gradients:
     """What a right formula, such as q(1 − q), loses where our own rules lose nothing."""
+    written_out = set(map(_exp_beside_one, replay.nodes))
 
     def blur(node: Node, i: int, g: Array, share: Array) -> Array:
-        size = np.nan_to_num(_saturation(node) * abs(g)) * np.finfo(node.dtype).eps
+        saturation = 1.0 if node in written_out else _saturation(node)
+        size = np.nan_to_num(saturation * abs(g)) * np.finfo(node.dtype).eps
         return share + size * rng.choice([-1, 1], share.shape) if size.any() else share
 
     return [3 * m for m in movement(base, attempts([lambda: replay.run(blur)] * TRIALS))]

@@ -189,7 +189,8 @@ def test_a_wrong_custom_op_is_blamed(factor, culprit, size):
 
 
 def test_a_cut_graph_is_blamed():
-    report = check_gradient(lambda x: x * math.sin(x), lambda x: np.sin(x) + x * np.cos(x), 0.7)
+    with pytest.warns(UserWarning, match="math module"):
+        report = check_gradient(lambda x: x * math.sin(x), lambda x: np.sin(x) + x * np.cos(x), 0.7)
     assert (report.culprit, "cut" in report.message) == ("autodiff", True)
 
 
@@ -277,3 +278,92 @@ def test_without_hypothesis_the_error_names_the_extra():
         "[test]"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("f", "by_hand", "x"),
+    [
+        (lambda z: 1 / (1 + mg.exp(-z)), lambda z: expit(z) * (1 - expit(z)), 26.0),
+        (lambda z: F.softplus(-z), lambda z: expit(z) - 1, 26.0),
+        (lambda z: mg.log(1 + mg.exp(-z)), lambda z: expit(z) - 1, 30.0),
+        (lambda t: mg.sin(t).sum(), np.cos, np.array([1.7e9, 1.7e9 + 5])),
+    ],
+)
+def test_right_formulas_far_out(f, by_hand, x):
+    assert mg.check_gradient(f, by_hand, x)
+
+
+@pytest.mark.parametrize(
+    ("f", "by_hand", "x"),
+    [
+        (lambda x: (x**2).sum(), lambda x: np.float32(2 * x * [1, -1]), np.array([1, 1e-7])),
+        (lambda x: mg.exp(x).sum(), lambda x: np.exp(x) * [1, -1], np.array([0.0, -35])),
+        (lambda x: (x**2).sum(), lambda x: 2 * x * [1, 3], np.array([1, 1e-13])),
+        (lambda z: -mg.log(1 - mg.sigmoid(z)), lambda z: 1.005 * expit(z), 27.0),
+    ],
+)
+def test_a_small_wrong_entry_is_neither_passed_nor_given_a_false_factor(f, by_hand, x):
+    report = mg.check_gradient(f, by_hand, x)
+    assert not report
+    assert report.factor is None
+
+
+def _common_slips():
+    rng = np.random.default_rng(5)
+    z, a, v = rng.normal(size=(4, 3)), rng.normal(size=(3, 3)), rng.normal(size=3)
+    labels, p = np.array([0, 2, 2, 1]), np.array([0.0, 1, 1])
+
+    def counted_once(v):
+        g = np.zeros(3)
+        g[labels] += 2 * v[labels]
+        return g
+
+    def fused(z):
+        return F.cross_entropy(z, labels)
+
+    def binary(v):
+        return F.binary_cross_entropy_with_logits(v, p, reduction="sum")
+
+    def q(z):
+        return np.exp(z) / np.exp(z).sum(1, keepdims=True)
+
+    return [
+        (fused, lambda z: q(z) / 4, z, "missing-path"),
+        (fused, lambda z: (q(z) + np.eye(3)[labels]) / 4, z, "sign"),
+        (binary, lambda v: (expit(v) - p) * expit(v) * expit(-v), v, "wrong-slope"),
+        (lambda v: v @ a @ v, lambda v: 2 * a @ v, v, "transpose"),
+        (lambda v: (v[labels] ** 2).sum(), counted_once, v, "missing-path"),
+        (lambda x: mg.sin(x**2), lambda x: np.cos(x**2), 2.0, "missing-factor"),
+        (lambda w: -(v @ w).sigmoid().log(), lambda w: -v / expit(v @ w), 0 * v, "missing-factor"),
+    ]
+
+
+@pytest.mark.parametrize(("f", "by_hand", "x", "mistake"), _common_slips())
+def test_common_slips(f, by_hand, x, mistake):
+    assert mg.check_gradient(f, by_hand, x).mistake == mistake
+
+
+def test_a_term_that_is_only_noise_explains_nothing():
+    def layer_norm(x, t):
+        return (t * (x - x.mean()) / mg.sqrt(x.var(correction=0) + 1e-5)).sum()
+
+    x, t = np.random.default_rng(3).normal(size=(2, 6))
+    report = mg.check_gradient(layer_norm, lambda x, t: t / np.sqrt(x.var() + 1e-5), x, t)
+    assert (report.verdict, report.factor) == ("mismatch", None)
+
+
+def test_mixed_up_arguments():
+    swapped = mg.check_gradient(lambda a, b: a * b, lambda a, b: (a, b), 2.0, 3.0, argnums=(0, 1))
+    assert "a and b are swapped" in swapped.message
+    other = mg.tensor(2.0)
+    assert "does not depend" in mg.check_gradient(lambda w: other**2, lambda w: 2 * w, 2.0).message
+
+
+def test_a_custom_op_that_returns_nan_is_blamed():
+    class Broken(mg.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * x)
+        backward = staticmethod(lambda ctx, g: g * np.nan)
+
+    report = mg.check_gradient(Broken.apply, lambda x: 2 * x, 1.0)
+    assert report.culprit == "autodiff"
+    assert "Broken" in report.message

@@ -83,3 +83,11 @@ def test_errors_name_their_cause():
     (loss := x.sum()).backward()
     with pytest.raises(RuntimeError, match="retain_graph"):
         mg.check_steps(loss, {x: [1, 1]})
+
+
+def test_a_transpose_is_inherited():
+    w = mg.randn(3, 2, requires_grad=True)
+    y = w * 2
+    dy = (2 * y).T
+    report = mg.check_steps((y * y).sum(), {y: dy, w: 2 * dy})
+    assert [step.status for step in report.steps] == ["wrong", "inherited"]
