@@ -68,6 +68,8 @@ def _distribution(what: str, x: Tensor, dim: int) -> Tensor:
 
 
 def _in_base(nats: Tensor, base: float | None) -> Tensor:
+    if isinstance(base, Tensor):
+        raise TypeError("base must be a number; to learn it, divide by mg.log(base)")
     if base is not None and not (0 < base < math.inf and base != 1):
         raise ValueError(f"the base of a logarithm must be positive and not 1, but is {base}")
     return nats if base is None else nats / math.log(base)

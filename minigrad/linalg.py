@@ -43,7 +43,7 @@ def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:
     a, b = as_tensors(A, B)
     a = _square("solve", a)
     if not left:
-        return solve(a.mT, b.mT).mT
+        return solve(a.mT, b) if b.ndim < 2 else solve(a.mT, b.mT).mT
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
     if b.ndim == 0 or b.shape[-1 if vectors else -2] != a.shape[-1]:
         raise ValueError(f"solve needs as many rows in {describe(b)} as in {describe(a)}")

@@ -83,6 +83,8 @@ def _split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("give np.clip either a_min and a_max, or min and max")
     return f.clamp(a, min if a_min is None else a_min, max if a_max is None else a_max)
 
 

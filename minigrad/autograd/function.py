@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
 from collections.abc import Sequence
@@ -9,12 +10,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from minigrad.autograd import trees
 from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.functions import cat
 from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.engine.tensor import Tensor
-from minigrad.ops.op import Rule, Value, Variadic
+from minigrad.engine.watching import Watched, Watcher
+from minigrad.ops.op import Op, Rule, Value, Variadic
 
 
 class Context:
@@ -77,6 +80,12 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         """Run `forward`, and record it as one step."""
         args = tuple(as_tensor(x) if isinstance(x, np.ndarray) else x for x in args)
+        inner = trees.leaves([x for x in args if not isinstance(x, Tensor)])
+        if is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inner):
+            raise TypeError(
+                f"{cls.__name__}.apply cannot pass a gradient to a tensor inside a list or a dict;"
+                " give each tensor as an argument of its own"
+            )
         call = _Call(cls, args)
         outputs = [Tensor._wrap(y._data) for y in call.outputs]
         if call.live and any(call.ctx.needs_input_grad):
@@ -106,13 +115,16 @@ class _Call:
                 result = function.forward(*self.args)
                 function.setup_context(self.ctx, self.args, result)
         self.several = isinstance(result, tuple)
-        self.outputs = [as_tensor(y) for y in (result if self.several else [result])]
+        returned = result if self.several else [result]
+        self.outputs = [as_tensor(y) for y in returned]
         self.live = [
             k
             for k, y in enumerate(self.outputs)
             if y.is_floating_point() and not any(y is c for c in self.ctx._constant)
         ]
-        self.ctx.saved_tensors = tuple(map(self._kept, self.ctx.saved_tensors))
+        as_output = dict(zip(map(id, returned), self.outputs, strict=True))
+        saved = (as_output.get(id(x), x) for x in self.ctx.saved_tensors)
+        self.ctx.saved_tensors = tuple(map(self._kept, saved))
         self.latest: tuple[Value, list[Any], list[Any]] = (None, [], [])
 
     def _kept(self, x: Any) -> Any:
@@ -132,12 +144,12 @@ class _Call:
         """The loop asks for one input's share at a time, and `backward` runs once for them all."""
         seen, grads, read = self.latest
         if seen is not g:
-            saved = [_Watched(0) for _ in range(len(inputs))]
-            with GradMode(isinstance(g, Tensor) and is_grad_enabled()):
-                for watched, x in zip(saved, (out, *inputs), strict=False):
-                    watched._take(as_tensor(x).clone())
-                grads = self._backward(as_tensor(g).clone(), *saved)
-            read = [x for x in saved if x.read and x.requires_grad]
+            recording, exits = isinstance(g, Tensor) and is_grad_enabled(), _Exits()
+            with GradMode(recording), Watched(exits) if recording else contextlib.nullcontext():
+                given = [as_tensor(x).clone() for x in (g, out, *inputs[:-1])]
+                grads = self._backward(*given)
+            left = exits.left or not all(isinstance(x, Tensor | None) for x in grads)
+            read = [x for x in given[2:] if left and x.requires_grad]
         more = any(self.ctx.needs_input_grad[self.places[i] + 1 :])
         self.latest = (g, grads, read) if more else (None, [], [])
         x, share = inputs[i], grads[self.places[i]]
@@ -172,14 +184,20 @@ class _Call:
         return grads
 
 
-class _Watched(Tensor):
-    """A saved value, which notes whether `backward` reads its numbers and so leaves its graph."""
+class _Exits(Watcher):
+    """Notes whether a `backward` takes numbers out of minigrad, or brings some in from NumPy."""
 
-    read = False
+    left = False
 
-    def numpy(self) -> Any:
-        self.read = True
-        return super().numpy()
+    def read(self, tensor: Tensor) -> None:
+        self.left |= tensor.is_floating_point()
+
+    def apply(
+        self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Tensor:
+        from_numpy = (x for x in operands if isinstance(x, np.ndarray | np.generic))
+        self.left |= any(x.dtype.kind == "f" for x in from_numpy)
+        return super().apply(tensor, op, operands, params)
 
 
 def _opaque_rule(g: Value, out: Value, inputs: Sequence[Value], i: int, name: str) -> Value:
@@ -187,7 +205,7 @@ def _opaque_rule(g: Value, out: Value, inputs: Sequence[Value], i: int, name: st
         return g
     raise RuntimeError(
         f"{name}.backward left minigrad's ops, so it cannot be differentiated again."
-        " Write it with tensors, without .numpy() or .item()"
+        " Write it with tensors, without .numpy(), .item() or NumPy arrays"
     )
 
 

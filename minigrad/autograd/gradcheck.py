@@ -83,8 +83,11 @@ def _variables(args: Sequence[Any]) -> list[Tensor]:
 
 
 def _outputs(func: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
-    outputs = map(Tensor._convert, trees.leaves(func(*args)))
-    return [y for y in outputs if y.is_floating_point()]
+    outputs = [Tensor._convert(y) for y in trees.leaves(func(*args))]
+    if not outputs:
+        raise ValueError("the function returned nothing to check. Is a `return` missing?")
+    # As in PyTorch, outputs without a graph are judged only if there are no others.
+    return [y for y in outputs if y.requires_grad] or [y for y in outputs if y.is_floating_point()]
 
 
 def _moved(

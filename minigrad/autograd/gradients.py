@@ -31,6 +31,8 @@ def grad(
         only_inputs=None if only_inputs else False,
         is_grads_batched=is_grads_batched or None,
     )
+    if materialize_grads and allow_unused is False:
+        raise ValueError("materialize_grads=True allows unused inputs; drop allow_unused=False")
     outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     wanted = nodes_of(inputs, "input")

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,13 +10,10 @@ from minigrad.autograd import trees
 from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import now
-from minigrad.engine.mode import GradMode, is_grad_enabled
+from minigrad.engine.mode import GradMode, is_grad_enabled, within_transform
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
 
 Argnums: TypeAlias = int | Sequence[int]
-
-# Whether we are inside a function that is being differentiated.
-_nested = ContextVar("nested", default=False)
 
 
 class Attached(Tensor):
@@ -38,15 +34,15 @@ class Tape:
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
         given, recording, start = trees.leaves(primals), is_grad_enabled(), now()
-        self.wants_tensors = _nested.get() or any(isinstance(x, Tensor) for x in given)
+        self.wants_tensors = within_transform.get() or any(isinstance(x, Tensor) for x in given)
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
-        token = _nested.set(True)
+        token = within_transform.set(True)
         try:
             with GradMode(True):  # f gets handles of its own, so its updates miss ours
                 result = f(*trees.mapped(_handed_over, self.primals))
         finally:
-            _nested.reset(token)
+            within_transform.reset(token)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"with has_aux=True, f must return (value, aux), not {describe(result)}"

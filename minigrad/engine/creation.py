@@ -80,7 +80,7 @@ def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -
 
 def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All `fill_value`."""
-    value = tensor(fill_value, dtype=options.get("dtype")).numpy()
+    value = tensor(fill_value, dtype=options.get("dtype"))._data
     return leaf(np.broadcast_to(value, sizes((size,))), None, **options)
 
 

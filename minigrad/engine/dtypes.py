@@ -46,12 +46,13 @@ def own_array(data: Any, dtype: Any = None) -> Array:
     if dtype is None:
         dtype = _default if found == np.float64 and type(data) in (float, list, tuple) else found
     # Straight from a Python integer, NumPy refuses one that the dtype cannot hold.
-    array = np.asarray(data if type(data) is int else array, as_dtype(dtype))
+    whole = type(data) in (int, list, tuple) and found.kind == "i" and found != dtype
+    array = np.asarray(data if whole else array, as_dtype(dtype))
     return array if array.ndim else array[()]  # NumPy's scalars are quicker than 0-d arrays
 
 
 def is_literal(x: Any) -> bool:
-    """Numbers and lists fit in with the arrays beside them, and never widen their dtype."""
+    """Numbers and lists fit in with the arrays beside them, and widen no dtype that holds them."""
     plain = isinstance(x, int | float | list | tuple | range | np.generic)
     return plain or (isinstance(x, np.ndarray) and x.ndim == 0)
 
@@ -68,7 +69,11 @@ def common_dtype(operands: Sequence[Any], floats: bool = False) -> DType:
         return np.result_type(*wide)
     if floats or any(dtype.kind == "f" for dtype in literal):
         return _default
-    return np.result_type(*([dtype for dtype in firm if dtype.kind != "b"] or firm + literal))
+    dtype = np.result_type(*([dtype for dtype in firm if dtype.kind != "b"] or firm + literal))
+    if dtype.kind == "b" or dtype == np.int64:
+        return dtype
+    numbers = [np.asarray(x) for x in operands if is_literal(x)]
+    return dtype if all((x.astype(dtype) == x).all() for x in numbers) else np.dtype(np.int64)
 
 
 def promoted(op: Op, operands: Sequence[Any]) -> list[Array]:

@@ -32,7 +32,9 @@ def einsum(equation: str, *operands: TensorLike) -> Tensor:
         if span < 0 or (span > 0 and "..." not in term):
             raise ValueError(f"the term {term!r} does not fit {describe(x)}")
         tensors[i], terms[i] = _diagonals(x, term.replace("...", dots[len(dots) - span :], 1))
-    return products.einsum(*tensors, terms=tuple(terms), result=result.replace("...", dots, 1))
+    out = products.einsum(*tensors, terms=tuple(terms), result=result.replace("...", dots, 1))
+    only_moves = len(tensors) == 1 and out.ndim == tensors[0].ndim  # a view, in PyTorch
+    return as_tensors(*operands)[0]._viewed(out) if only_moves else out
 
 
 def _diagonals(x: Tensor, term: str) -> tuple[Tensor, str]:

@@ -72,12 +72,8 @@ def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) 
             if parent is not None and parent not in seen and parent.born >= oldest:
                 seen.add(parent)
                 nodes.append(parent)
-        if node.out is None and node.op and node.born > oldest:
-            raise RuntimeError(
-                f"the graph behind {node.name or f'this {node.op.name}'} was freed by an earlier"
-                " backward pass. Compute it again, or pass retain_graph=True to that earlier call;"
-                " if it is carried over from the last training step, detach() it"
-            )
+        if node.out is None and node.op and wanted is None:
+            raise _freed(node)
     nodes.sort(key=_birth, reverse=True)
     if wanted is None:
         return nodes
@@ -85,7 +81,17 @@ def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) 
     for node in reversed(nodes):
         if not on_path.isdisjoint(node.parents):
             on_path.add(node)
+            if node.out is None:
+                raise _freed(node)
     return [node for node in nodes if node in on_path]
+
+
+def _freed(node: Node) -> Exception:
+    return RuntimeError(
+        f"the graph behind {node.name or node} was freed by an earlier backward pass. Compute it"
+        " again, or pass retain_graph=True to that earlier call; if it is carried over from the"
+        " last training step, detach() it"
+    )
 
 
 def free(nodes: Collection[Node], wanted: Collection[Node] | None = None) -> None:
@@ -94,5 +100,5 @@ def free(nodes: Collection[Node], wanted: Collection[Node] | None = None) -> Non
         visited = set(nodes)
         nodes = [node for node in nodes if not visited.isdisjoint(node.parents)]
     for node in nodes:
-        node.inputs = node.parents = node.sources = ()
+        node.inputs = node.sources = ()
         node.out = node.params = None

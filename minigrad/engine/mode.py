@@ -13,6 +13,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Whether to record; the Watcher, if there is one; and the mode to go back to.
 mode: ContextVar[tuple[bool, Any, Any]] = ContextVar("mode", default=(True, None, None))
+# Whether we are inside a function that mg.grad or the like is differentiating.
+within_transform = ContextVar("within_transform", default=False)
 
 
 class Block:

@@ -120,7 +120,7 @@ class Tensor(Methods):
             for node, grad in grads.items():
                 tensor = node.tensor()
                 if tensor is not None and tensor._node is node and tensor._requires_grad:
-                    tensor._grad = grad if tensor._grad is None else tensor._grad + grad
+                    tensor._accumulate(grad)
         if not (create_graph if retain_graph is None else retain_graph):
             free(nodes, wanted)
 

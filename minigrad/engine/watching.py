@@ -6,7 +6,7 @@ from typing import Any
 from minigrad.engine.backward import Observer
 from minigrad.engine.graph import Node
 from minigrad.engine.mode import Block, mode
-from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.tensor import Tensor, TensorLike, differentiate
 from minigrad.ops.op import Op
 
 
@@ -19,7 +19,11 @@ class Watcher:
     def apply(
         self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
     ) -> Tensor:
-        raise NotImplementedError
+        with UNWATCHED:
+            return tensor._apply(op, operands, params)
+
+    def read(self, tensor: Tensor) -> None:
+        """This tensor's values are about to leave minigrad."""
 
     def differentiate(
         self,
@@ -29,7 +33,8 @@ class Watcher:
         on_tensors: bool,
         observer: Observer | None,
     ) -> tuple[list[Node], dict[Node, Tensor]]:
-        raise NotImplementedError
+        with UNWATCHED:
+            return differentiate(outputs, gradients, wanted, on_tensors, observer)
 
 
 class Watched(Block):

@@ -16,7 +16,8 @@ def softplus(input: TensorLike, beta: float = 1.0, threshold: float | None = Non
     x = as_tensor(input)
     if beta == 0:
         raise ValueError("softplus divides by beta, which therefore cannot be 0")
-    out = sigmoids.softplus(x) if beta == 1 else sigmoids.softplus(x * beta) / beta
+    plain = beta == 1 and not isinstance(beta, Tensor)
+    out = sigmoids.softplus(x) if plain else sigmoids.softplus(x * beta) / beta
     return out if threshold is None else x.where(x * beta > threshold, out)
 
 

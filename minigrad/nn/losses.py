@@ -55,6 +55,8 @@ def cross_entropy(
         return _of_labels(log_q, labels, weight, ignore_index, reduction, label_smoothing)
     if ignore_index >= 0:
         raise ValueError("ignore_index needs class indices, but the target holds probabilities")
+    if not labels.is_floating_point():
+        guards.one_hot(labels, axis=axis)
     p = _floats_beside(log_q._beside(target), log_q)
     if label_smoothing:
         p = (1 - label_smoothing) * p + label_smoothing / z.shape[axis]
@@ -155,7 +157,7 @@ def kl_div(
         each = given.xlogy(given) - weigh(given, log_q)
     if reduction == "batchmean":
         return each.sum() / (len(each) if each.ndim else 1)
-    return _reduced(each, reduction)
+    return _reduced(each, reduction, '"batchmean", ')
 
 
 def mse_loss(
@@ -251,7 +253,7 @@ def _weighted(each: Tensor, weight: TensorLike | None) -> Tensor:
     return weighted
 
 
-def _reduced(each: Tensor, reduction: str) -> Tensor:
+def _reduced(each: Tensor, reduction: str, more: str = "") -> Tensor:
     if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+        raise ValueError(f'reduction must be {more}"mean", "sum" or "none", not {reduction!r}')
     return each if reduction == "none" else each.mean() if reduction == "mean" else each.sum()

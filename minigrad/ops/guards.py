@@ -36,7 +36,7 @@ def _counts(x: Array, what: str) -> Array:
 
 def _distribution(x: Array, what: str, axis: int) -> Array:
     totals = _counts(x, f"{what} is no distribution: it").sum(axis, dtype=np.float64)
-    if (wrong := abs(totals - 1) > SUM_TOLERANCE).any():
+    if (wrong := abs(totals - 1) > SUM_TOLERANCE + 1e-7).any():
         raise ValueError(
             f"{what} is no distribution: along dim {axis} it sums to {first(totals, wrong)}, not 1;"
             " divide counts by their sum, and pass logits through softmax"
@@ -44,6 +44,17 @@ def _distribution(x: Array, what: str, axis: int) -> Array:
     return x
 
 
+def _one_hot(x: Array, axis: int) -> Array:
+    if not ((x == 0) | (x == 1)).all() or (x.sum(axis) > 1).any():
+        raise ValueError(
+            f"the target holds integers in the input's own shape, {x.shape}, but is not one-hot."
+            f" Class indices lack dim {axis}, and the input needs one logit for each class; with"
+            " one logit for each sample, use binary_cross_entropy_with_logits"
+        )
+    return x
+
+
+one_hot = Op("one_hot", "x", _one_hot, x=None)
 labels = Op("labels", "x", _labels, x=None)
 probabilities = Op("probabilities", "x", _probabilities, x=None)
 counts = Op("counts", "x", _counts, x=None)

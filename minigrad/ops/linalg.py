@@ -33,15 +33,16 @@ logabsdet = Op(
     a=Rule("g * inv(a).T", lambda g, out, a: g[..., None, None] * inv(a).mT),
 )
 
-# Relative to the largest entry. Rounding and the nudges of finite differences stay below it.
+# Relative to √(a_ii a_jj). Rounding and the nudges of finite differences stay below it.
 SYMMETRY_TOLERANCE = 0.01
 
 
 def _cholesky(a: Array) -> Array:
     # Factoring the mean of both triangles makes the symmetric gradient the true one.
     skew = (a - a.mT) / 2
-    largest = abs(a).max((-2, -1), keepdims=True, initial=0)
-    if (lopsided := abs(skew) > SYMMETRY_TOLERANCE / 2 * largest).any():
+    root = np.sqrt(abs(np.linalg.diagonal(a)))
+    scale = root[..., None] * root[..., None, :]
+    if (lopsided := abs(skew) > SYMMETRY_TOLERANCE / 2 * scale).any():
         raise ValueError(f"the matrix is not symmetric: see {first(a, lopsided)}")
     return np.linalg.cholesky(a - skew)
 

@@ -34,16 +34,10 @@ sum = Op(
 )
 
 
-def _mean(x: Array, axis: Shape, keepdims: bool, n: int) -> Array:
-    if x.dtype == np.float16:  # whose sum would soon overflow
-        return np.mean(x, axis, keepdims=keepdims)
-    return kernels.total(x, axis, keepdims) / n
-
-
 mean = Op(
     "mean",
     "mean(x)",
-    _mean,
+    lambda x, axis, keepdims, n: kernels.total(x, axis, keepdims) / n,
     note="Each of a mean's n terms gets 1/n of its gradient.",
     floats=True,
     x=Rule("g * ones_like(x) / n", lambda g, out, x, axis, keepdims, n: _spread(g / n, x, axis)),

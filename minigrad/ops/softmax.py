@@ -18,7 +18,7 @@ from minigrad.ops.reductions import sum, unreduced
 def _top(x: Array, axis: int) -> Array:
     """True at the first largest entry along the axis."""
     places = np.arange(x.shape[axis]).reshape((-1,) + (1,) * (x.ndim - 1 - axis))
-    return places == x.argmax(axis, keepdims=True)
+    return places == (x.argmax(axis, keepdims=True) if x.size else 0)
 
 
 top = Op("top", "x == max(x)", _top, x=None)
@@ -30,7 +30,7 @@ def _total(x: Value, axis: int) -> Value:
 
 @np.errstate(over="ignore", invalid="ignore")  # a fully masked row is NaN, and may go unused
 def _shifted(x: Array, axis: int) -> Array:
-    return x - np.maximum.reduce(x, axis, keepdims=True)
+    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-math.inf)
 
 
 def _log_total(shifted: Array, axis: int) -> Array:

@@ -108,3 +108,44 @@ def test_gradgradcheck_notices_a_saved_value_that_is_taken_for_a_constant():
     sin = op(forward, lambda ctx, g: g * ctx.slope)
     assert gradcheck(sin, leaf([1, 2]))
     assert not gradgradcheck(sin, leaf([1, 2]), raise_exception=False)
+
+
+@pytest.mark.parametrize(
+    "slope",
+    [
+        lambda ctx, g: g.numpy() * 3 * ctx.x**2,
+        lambda ctx, g: g * (3 * ctx.x**2),
+        lambda ctx, g: g * 3 * ctx.saved_tensors[0].detach().numpy() ** 2,
+        lambda ctx, g: g * 3 * (ctx.saved_tensors[0] ** 2).item(),
+    ],
+)
+def test_no_way_out_to_numpy_gives_a_second_derivative_of_zero(slope):
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        ctx.x = x.numpy()
+        return ctx.x**3
+
+    cube = op(forward, slope)
+    assert mg.grad(cube)(2.0) == 12
+    with pytest.raises(RuntimeError, match="left"):
+        mg.grad(mg.grad(cube))(2.0)
+
+
+def test_a_saved_array_that_is_also_the_output_keeps_its_graph():
+    def forward(ctx, x):
+        ctx.save_for_backward(y := np.exp(x.numpy()))
+        return y
+
+    exp = op(forward, lambda ctx, g: g * ctx.saved_tensors[0])
+    assert mg.grad(mg.grad(exp))(1.0) == pytest.approx(np.e)
+
+
+def test_tensors_hidden_in_a_list_are_refused():
+    with pytest.raises(TypeError, match="inside a list"):
+        op(lambda ctx, xs: xs[0], None)([leaf(1)])
+
+
+def test_gradcheck_passes_over_constant_outputs_but_not_over_none():
+    assert gradcheck(lambda x: (x * x, x.detach() * 3), leaf([1, 2]))
+    with pytest.raises(ValueError, match="return"):
+        gradcheck(lambda x: None, leaf([1, 2]))

@@ -1,3 +1,4 @@
+import math
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -138,3 +139,8 @@ def test_a_result_that_left_the_graph_is_not_silently_flat():
 def test_errors_name_their_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_the_math_module_does_not_cut_the_graph_in_silence():
+    with pytest.warns(UserWarning, match="has cut the graph"):
+        mg.grad(lambda x: math.exp(x) * x)(1.3)

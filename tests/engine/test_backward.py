@@ -262,3 +262,12 @@ def test_threads_accumulate_into_one_leaf():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: (w * 2).sum().backward(), range(200)))
     assert (w.grad == 400).all()
+
+
+def test_a_freed_part_of_the_graph_matters_only_on_the_path():
+    x, w = leaf([1]), leaf([2])
+    h = w * w
+    h.sum().backward()
+    assert mg.autograd.grad((h * x).sum(), x)[0].item() == 4
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        mg.autograd.grad((h * x).sum(), w)

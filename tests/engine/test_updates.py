@@ -159,3 +159,34 @@ def test_a_refused_update_changes_nothing(statement, error, message):
     with pytest.raises(error, match=message):
         exec(statement, {"w": w, "n": n, "mg": mg})
     assert w.tolist() == n.tolist() == [1, 2]
+
+
+def test_a_held_grad_stays_the_gradient():
+    w = leaf([1, 2])
+    (w * w).sum().backward()
+    held = w.grad
+    for _ in range(3):
+        held.zero_()
+        (w * w).sum().backward()
+    assert held.tolist() == w.grad.tolist() == [2, 4]
+
+
+def test_an_old_view_cannot_overwrite_a_newer_value():
+    w = mg.tensor([1.0, 2.0])
+    old = w[0]
+    w.data = w + 10
+    with pytest.raises(RuntimeError, match="view"):
+        old -= w[0]
+    assert w.tolist() == [11, 12]
+
+
+def test_a_number_cannot_replace_an_array():
+    with pytest.raises(ValueError, match="fill_"):
+        leaf([1, 2]).data = 0.0
+
+
+@pytest.mark.parametrize("equation", ["ii->i", "ij->ji"])
+def test_a_write_through_einsum_is_not_lost(equation):
+    a = mg.zeros(2, 2)
+    with pytest.raises(RuntimeError, match="view"):
+        mg.einsum(equation, a).fill_(1)

@@ -192,3 +192,42 @@ def test_broadcasts():
 def test_a_bad_label_is_named_with_its_position(loss, label):
     with pytest.raises((IndexError, ValueError), match=rf"{label}(\.0)? at position 1"):
         loss([0, label])
+
+
+def test_long_narrow_sums_do_not_drift():
+    assert_close(mg.full((500_000, 2), 100.1, dtype=mg.float32).mean(0), [100.1] * 2, rtol=1e-6)
+    assert mg.ones(5000, 2, dtype=mg.float16).sum(0).tolist() == [5000, 5000]
+    assert_close(slope(mg.mean, np.ones(70_000), np.float16)[0], 1 / 70_000, rtol=1e-2)
+
+
+def test_a_learnt_coefficient_keeps_its_gradient_at_one():
+    assert slope(lambda alpha: mg.add([1.0, 2.0], [1.0, 2.0], alpha=alpha), 1) == 3
+    assert_close(slope(lambda beta: F.softplus(0.0, beta), 1), -np.log(2))
+
+
+def test_the_1_norm_is_exact_at_any_scale():
+    assert slope(lambda x: x.norm(1), [1e-30, 1e20], np.float32).tolist() == [1, 1]
+    assert mg.norm([4.0, 11.0], 1).item() == 15
+
+
+def test_one_large_variance_does_not_hide_a_lopsided_matrix():
+    with pytest.raises(ValueError, match="not symmetric"):
+        mg.linalg.cholesky([[1e3, 0, 0], [0, 1, 0], [0, 0.9, 1]])
+
+
+def test_whole_numbers_are_not_wrapped_round():
+    small = mg.tensor([1, 200], dtype=mg.uint8)
+    assert (small == [257, 200]).tolist() == [False, True]
+    assert (small > -1).all()
+    assert (small + 1).dtype == mg.uint8
+    with pytest.raises(OverflowError, match="300"):
+        mg.tensor([300], dtype=mg.uint8)
+
+
+def test_class_indices_are_not_taken_for_probabilities():
+    with pytest.raises(ValueError, match="not one-hot"):
+        F.cross_entropy(leaf([[0.2], [-1], [3]]), [[0], [2], [1]])
+
+
+def test_softmax_of_nothing():
+    assert slope(lambda x: x.softmax(0) + x.logsumexp(0).exp(), np.zeros((0, 3))).shape == (0, 3)

@@ -16,6 +16,10 @@ def _comparable(other: object) -> bool:
     return is_literal(other) or hasattr(other, "__array__")
 
 
+def _axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
+    return () if dim in ((), []) else axes_of(x, dim)  # unlike in sum, () means no axis
+
+
 class Comparisons:
     __slots__ = ()
 
@@ -121,9 +125,9 @@ class Comparisons:
     @numpy_spelling
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether no entry is 0."""
-        return logic.all_(self, axis=axes_of(self, dim), keepdims=keepdim)
+        return logic.all_(self, axis=_axes(self, dim), keepdims=keepdim)
 
     @numpy_spelling
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether some entry is not 0."""
-        return logic.any_(self, axis=axes_of(self, dim), keepdims=keepdim)
+        return logic.any_(self, axis=_axes(self, dim), keepdims=keepdim)

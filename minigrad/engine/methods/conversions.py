@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import warnings
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from minigrad.engine.arguments import axis_of, numpy_spelling
 from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal, own_array
 from minigrad.engine.errors import describe
+from minigrad.engine.mode import mode, within_transform
 from minigrad.ops import identity
 from minigrad.ops.op import Operand, Shape
 
@@ -104,6 +106,8 @@ class Conversions:
 
     def numpy(self: Tensor) -> NDArray[Any]:
         """The values, as a read-only array. Copy it to get one that can be written to."""
+        if watcher := mode.get()[1]:
+            watcher.read(self)
         array = np.asarray(self._data).view()
         array.flags.writeable = False
         return array
@@ -128,6 +132,12 @@ class Conversions:
         return int(self.item())
 
     def __float__(self: Tensor) -> builtins.float:
+        if self._requires_grad and within_transform.get():
+            warnings.warn(
+                f"float() or the math module has cut the graph of {describe(self)}, so the"
+                " derivative misses this use. Use mg.exp and the like, or .item() if you mean it",
+                stacklevel=2,
+            )
         return float(self.item())
 
     def __index__(self: Tensor) -> builtins.int:

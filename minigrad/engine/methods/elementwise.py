@@ -59,11 +59,11 @@ class ElementwiseMaths:
 
     def add(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self + alpha·other."""
-        return self + (other if alpha == 1 else self._beside(other) * alpha)
+        return self + self._scaled(other, alpha)
 
     def sub(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self − alpha·other."""
-        return self - (other if alpha == 1 else self._beside(other) * alpha)
+        return self - self._scaled(other, alpha)
 
     def mul(self: Tensor, other: TensorLike) -> Tensor:
         """self · other."""
@@ -174,6 +174,11 @@ class ElementwiseMaths:
     def masked_fill(self: Tensor, mask: TensorLike, value: TensorLike) -> Tensor:
         """`value` where the mask is true, and self elsewhere."""
         return logic.where(self._convert(mask)._mask(), self._convert(value, self.dtype), self)
+
+    def _scaled(self: Tensor, other: TensorLike, alpha: TensorLike) -> TensorLike:
+        return (
+            other if isinstance(alpha, int | float) and alpha == 1 else self._beside(other) * alpha
+        )
 
     def _mask(self: Tensor) -> Tensor:
         if self.dtype.kind != "b":

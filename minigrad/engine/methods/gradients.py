@@ -110,6 +110,14 @@ class Gradients(Fields):
         node.hooks += (run,)
         return HookHandle(remove)
 
+    def _accumulate(self: Tensor, grad: Tensor) -> None:
+        if (old := self._grad) is None:
+            self._grad = grad
+        elif (total := old + grad)._requires_grad or old._requires_grad:
+            self._grad = total
+        else:  # whoever holds the old `.grad` still holds the gradient
+            old._data = total._data
+
     def _own_node(self: Tensor) -> Node:
         if self._node is None:
             self._node = Node(self)

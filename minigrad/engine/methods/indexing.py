@@ -26,7 +26,7 @@ class Indexing:
         out = indexing.index(self, *arrays, key=key)
         if any(array.ndim or array.dtype.kind == "b" for array in arrays):
             return out  # PyTorch copies here too
-        return self._viewed(out, (key, [array.clone() for array in arrays]))
+        return self._viewed(out, (key, [array.clone() for array in arrays], self._data))
 
     def _key(self: Tensor, index: Any) -> tuple[Key, list[Tensor]]:
         """An index, split into its fixed parts and its arrays."""

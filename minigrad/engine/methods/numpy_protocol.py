@@ -37,7 +37,8 @@ class NumpyProtocol:
         if self._requires_grad and not self._passes_for_array:
             raise TypeError(
                 f"{describe(self)} requires grad, and making an array of it would cut its graph."
-                " Use .numpy() or .detach() if you mean that, or mg.stack to join tensors"
+                " If you mean that, use .numpy() or .detach(), or compute it under no_grad. To join"
+                " tensors, use mg.stack"
             )
         return np.array(self.numpy(), dtype, copy=copy)
 
@@ -56,6 +57,7 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
     """Use our translation if it takes these arguments. Else use NumPy's own, if that is safe."""
     obstacle = "it is not supported"
     if translation := TRANSLATIONS.get(function):
+        kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
         try:
             if kwargs or not isinstance(function, np.ufunc):
                 inspect.signature(translation).bind(*args, **kwargs)
@@ -72,7 +74,8 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
             if tensor.requires_grad and not (x._passes_for_array or function in NO_GRADIENT):
                 raise TypeError(
                     f"NumPy's {name} would cut the graph of {describe(x)}: {obstacle}. Use"
-                    " minigrad's ops (`a = a + t` for `a += t`), or .numpy() to drop the gradient"
+                    " minigrad's ops (`a = a + t` for `a += t`), or to drop the gradient, .numpy()"
+                    " or no_grad"
                 )
             return tensor.numpy()
         return x

@@ -41,6 +41,10 @@ class Reductions:
     ) -> Tensor:
         """Σ x / n."""
         x, axes = self._convert(self, dtype), axes_of(self, dim)
+        if dtype is not None and not x.is_floating_point():
+            raise TypeError(f"a mean needs a floating-point dtype, not {x.dtype}")
+        if x.dtype.char == "e":  # float16 cannot hold the sum, or even n
+            return x.float().mean(dim, keepdim).to(x.dtype)
         return reductions.mean(x, axis=axes, keepdims=keepdim, n=_count(self, dim))
 
     @numpy_spelling
@@ -97,6 +101,8 @@ class Reductions:
             raise NotImplementedError(f"the norm {p!r} is not supported; use a number or 'fro'")
         if p == 0:
             return x.sign().abs().sum(dim, keepdim)
+        if p == 1:
+            return x.abs().sum(dim, keepdim)
         if math.isinf(p):
             return x.abs().amax(dim, keepdim) if p > 0 else x.abs().amin(dim, keepdim)
         return reductions.norm(x, p=float(p), axis=axes_of(x, dim), keepdims=keepdim)

@@ -30,7 +30,7 @@ class View(NamedTuple):
 
     parent: weakref.ref[Tensor]
     root: weakref.ref[Tensor]
-    how: Any  # DATA for parent.data, (key, arrays) for parent[...], or else None
+    how: Any  # DATA for parent.data, (key, arrays, parent's array) for parent[...], or None
 
 
 def _outgrown(grad: object) -> None:
@@ -49,6 +49,8 @@ class Updates(Fields):
     def data(self: Tensor, values: TensorLike) -> None:
         new = self._beside(values)
         if (new.shape, new.dtype) != (self.shape, self.dtype):
+            if isinstance(values, int | float) and self.ndim:
+                raise ValueError(f"{describe(self)} cannot become one number; use .data.fill_()")
             if not self.is_leaf or (self._requires_grad and not new.is_floating_point()):
                 raise ValueError(
                     f"{describe(self)} cannot take {new.dtype} data of shape {new.shape}"
@@ -150,10 +152,13 @@ class Updates(Fields):
         if view is None or not isinstance(view.how, tuple) or (parent := view.parent()) is None:
             return self._become(operation(self, other))
         # `w[i] += v` reaches us as `row = w[i]; row += v`, so that must write to w, and not raise.
-        key, arrays = view.how
+        key, arrays, seen = view.how
+        if parent._data is not seen or (self._requires_grad and self.is_leaf):
+            return self._become(operation(self, other))
         row = indexing.index(parent, *arrays, key=key)
         row._become(operation(row, other))
         parent._put(key, arrays, row)
+        self._view = view._replace(how=(key, arrays, parent._data))
         return self._take(row)
 
     def _become(self: Tensor, result: Tensor) -> Tensor:
@@ -201,5 +206,6 @@ class Updates(Fields):
             raise RuntimeError(
                 f"this is a view of {describe(root if parent is None else parent)}, and a write"
                 " would not reach it. Index once, as in `w[0, 1] = 3` or `w[0] = 0` (or"
-                " `w.data[0] = 0`), or clone() the view to update it on its own"
+                " `w.data[0] = 0`), or clone() the view to update it on its own. detach() gives a"
+                " view too, so make a new leaf with x.detach().clone()"
             )
