@@ -122,6 +122,8 @@ from minigrad.engine.random import (
 )  # fmt: skip
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.losses import softmax_cross_entropy
+from minigrad.teach.derivation import derive
+from minigrad.teach.explanation import explain
 
 __version__ = "0.1.0"
 
@@ -134,7 +136,7 @@ __all__ = [
     "Tensor", "autograd", "info", "linalg", "nn", "no_grad", "enable_grad", "is_grad_enabled",
     # derivatives of functions, and checking them
     "grad", "value_and_grad", "jacobian", "hessian", "vjp", "jvp", "hvp", "check_gradient",
-    "check_steps", "testing",
+    "check_steps", "testing", "explain", "derive",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
     "float", "double", "get_default_dtype", "set_default_dtype",

@@ -3,6 +3,8 @@
 import argparse
 import math
 import sys
+import textwrap
+from pathlib import Path
 
 import numpy as np
 
@@ -26,21 +28,23 @@ def heading(left: str, right: str) -> None:
     print(f"\n  {'':<34}{left:>16}{right:>17}{'difference':>12}")
 
 
-def forward(x: mg.Tensor, w: mg.Tensor, p: float) -> tuple[mg.Tensor, mg.Tensor, mg.Tensor]:
-    y = x @ w
+def forward(x: mg.Tensor, w: mg.Tensor, p: mg.Tensor | float) -> tuple[mg.Tensor, mg.Tensor]:
+    y = (x @ w).named("y")
     q = mg.sigmoid(y)
-    return y, q, -p * mg.log(q) - (1 - p) * mg.log(1 - q)
+    return q, (-p * mg.log(q) - (1 - p) * mg.log(1 - q)).named("L")
 
 
-def neuron() -> list[bool]:
-    x, w, p = mg.tensor([1.0, 2.0, 3.0]), mg.tensor([0.1, -0.2, 0.3], requires_grad=True), 1.0
-    y, q, loss = forward(x, w, p)
+def neuron(page: str | None) -> list[bool]:
+    x, w = mg.tensor([1.0, 2.0, 3.0]), mg.tensor([0.1, -0.2, 0.3], requires_grad=True)
+    p = mg.tensor(1.0)
+    q, loss = forward(x, w, p)
+    explanation = mg.explain(loss)
+    if page:
+        Path(page).write_text(explanation.to_html(), "utf-8")
     print("One sigmoid neuron:  y = Σ x_i w_i,  q = σ(y),  L = −p log q − (1 − p) log(1 − q)")
-    print(f"  x = {x.tolist()}, w = {w.tolist()}, p = {p}")
-    print(f"  y = {y:.6f}, q = {q:.6f}, L = {loss:.6f}")
-    dl_dq, dq_dy, dy_dw = (
-        mg.autograd.grad(of, by, retain_graph=True)[0] for of, by in [(loss, q), (q, y), (y, w)]
-    )
+    print(f"\n{explanation}\n\nFrom one named value to the next")
+    print(textwrap.indent(str(chain := explanation.chain(w)), "  "))
+    dl_dq, dq_dy, dy_dw = (np.asarray(factor.value) for factor in chain.factors)
     loss.backward()
     assert w.grad is not None
     heading("autodiff", "by hand")
@@ -57,7 +61,7 @@ def urn(red: int = 2, white: int = 8, rate: float = 4.0, steps: int = 60) -> lis
     x, w = mg.ones(1), mg.zeros(1, requires_grad=True)
     print(f"\nAn urn of {red} red and {white} white balls, learnt by w ← w − {rate:g} ∂L/∂w")
     for step in range(steps + 1):
-        _, q, loss = forward(x, w, p)
+        q, loss = forward(x, w, p)
         if step in (0, 1, 2, 5, steps):
             print(f"  step {step:>2}:  q(red) = {q:.6f}  L = {loss:.6f}")
         w.data -= rate * mg.autograd.grad(loss, w)[0]
@@ -81,9 +85,16 @@ def weather() -> list[bool]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    argparse.ArgumentParser(prog="python -m minigrad", description=__doc__).parse_args(argv)
-    checks = neuron() + urn() + weather()
+    parser = argparse.ArgumentParser(prog="python -m minigrad", description=__doc__)
+    parser.add_argument("--html", metavar="FILE", help="write a page that steps through the neuron")
+    page = parser.parse_args(argv).html
+    try:
+        checks = neuron(page) + urn() + weather()
+    except OSError as error:
+        parser.error(str(error))
     print(f"\n{sum(checks)} of {len(checks)} agree to within {TOLERANCE}.")
+    if page:
+        print(f"Open {page} in a browser to step through the neuron.")
     return 0 if all(checks) else 1
 
 

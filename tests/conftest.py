@@ -1,4 +1,8 @@
+import os
+import runpy
+
 import pytest
+from helpers import ROOT
 from hypothesis import HealthCheck, settings
 
 import minigrad as mg
@@ -13,6 +17,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("minigrad")
+os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +25,20 @@ def fresh_global_state():
     mg.manual_seed(0)
     yield
     mg.set_default_dtype(mg.float64)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run an example as a script, and return its variables."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *arguments])
+        monkeypatch.syspath_prepend(ROOT / "examples")
+        found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        if "plt" in found:
+            found["plt"].close("all")
+            assert list(tmp_path.glob("*.png"))
+        return found
+
+    return run

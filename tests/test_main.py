@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from minigrad.__main__ import main
 from minigrad.ops import sigmoids
 from minigrad.ops.op import Rule
@@ -24,3 +26,11 @@ def test_it_fails_if_autodiff_is_wrong(monkeypatch, capsys):
     monkeypatch.setattr(sigmoids.sigmoid, "rules", [Rule("out", lambda g, out, x: g * out)])
     assert main([]) == 1
     assert "DISAGREE" in capsys.readouterr().out
+
+
+def test_it_explains_and_writes_the_page(tmp_path, capsys):
+    assert main(["--html", str(tmp_path / "neuron.html")]) == 0
+    assert "∂L/∂q = −p/q + (1 − p)/(1 − q) = −1.549" in capsys.readouterr().out
+    assert "q = σ(y)" in (tmp_path / "neuron.html").read_text("utf-8")
+    with pytest.raises(SystemExit, match="2"):
+        main(["--html", str(tmp_path / "absent" / "neuron.html")])

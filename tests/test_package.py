@@ -15,7 +15,6 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S |
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_docs_python_runs_and_prints_what_they_show(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
     text, names = page.read_text("utf-8"), {"__name__": "docs"}
     assert len(BLOCK.findall(text)) == text.count("```python")
     for code, shown in BLOCK.findall(text):

@@ -43,6 +43,8 @@ def cross_entropy(
     plain = (
         weight is size_average is reduce is None and label_smoothing == 0 and reduction == "mean"
     )
+    if plain and z._data.ndim == 1 and labels._data.ndim == 0:
+        z, labels = z[None], labels[None]
     if plain and z._data.ndim == 2 and labels._data.shape == z._data.shape[:1]:
         labels = labels.detach() if labels._requires_grad else labels
         return z._apply(losses.cross_entropy, (z, labels), {"ignore_index": ignore_index})

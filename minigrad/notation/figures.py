@@ -12,6 +12,8 @@ MOST_ENTRIES = 9  # a larger array is summarised
 def figure(x: float, digits: int = 4) -> str:
     x = float(x) + 0.0
     written = f"{x:.0f}" if x.is_integer() and abs(x) < 1e6 else f"{x:.{digits}g}"
+    if written.lstrip("-") == "1" and not x.is_integer():  # whether q is exactly 1 matters
+        written = f"{x:#.{digits}g}"
     short = written.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
     return short.replace("-", "−").replace("nan", "NaN")
 

@@ -19,17 +19,19 @@ ALONG_AN_AXIS = {"sum", "mean", "prod", "max", "min", "cumsum", "flip", "softmax
 
 
 class Partial(ast.expr):
-    """∂of/∂by, or only the part of it that passes through `via`."""
+    """∂of/∂by, or only its part that passes through `via`, or through no other named value."""
 
-    def __init__(self, of: ast.expr, by: ast.expr, via: ast.expr | None = None) -> None:
-        self.of, self.by, self.via = of, by, via
+    def __init__(
+        self, of: ast.expr, by: ast.expr, via: ast.expr | None = None, direct: bool = False
+    ) -> None:
+        self.of, self.by, self.via, self.direct = of, by, via, direct
 
 
 class Numbers(ast.expr):
     """An array's entries, or a summary of them."""
 
-    def __init__(self, array: Any) -> None:
-        self.array = np.asarray(array)
+    def __init__(self, array: Any, brief: bool = False) -> None:
+        self.array, self.brief = np.asarray(array), brief
 
 
 class Entry(ast.expr):

@@ -71,14 +71,14 @@ class Latex(Text):
         if x.ndim == 0:
             return _figure(x.item()), SIGNED if x < 0 else ATOM
         if x.ndim > 2 or x.size > MOST_ENTRIES:
-            return escaped(figures(x)), ATOM
+            return escaped(figures(x, brief=node.brief)), ATOM
         rows = r" \\ ".join(" & ".join(map(_figure, row)) for row in np.atleast_2d(x))
         return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}", ATOM
 
     def Partial(self, node: Partial) -> Printed:
         slope = rf"\frac{{\partial {self(node.of)}}}{{\partial {self(node.by)}}}"
         via = rf"\Big|_{{\text{{via }}{self(node.via)}}}" if node.via else ""
-        return slope + via, PRODUCT
+        return slope + via + r"\Big|_{\text{direct}}" * node.direct, PRODUCT
 
     def Entry(self, node: Entry) -> Printed:
         comma = "," * any(len(index) > 1 for index in node.indices)

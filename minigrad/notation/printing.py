@@ -44,11 +44,11 @@ class Text:
         return self.ELLIPSIS if node.value is ... else self.function(str(node.value)), ATOM
 
     def Numbers(self, node: Numbers) -> Printed:
-        text = figures(node.array)
+        text = figures(node.array, brief=node.brief)
         return text, SIGNED if text.startswith("−") else ATOM
 
     def Partial(self, node: Partial) -> Printed:
-        via = f" via {self(node.via)}" if node.via else ""
+        via = f" via {self(node.via)}" if node.via else " direct" * node.direct
         return f"∂{self(node.of)}/∂{self(node.by)}{via}", PRODUCT
 
     def Entry(self, node: Entry) -> Printed:
@@ -85,7 +85,9 @@ class Text:
         short = isinstance(last, Entry) or len(getattr(last, "id", "..")) == 1
         if right.startswith("("):
             return short or left.endswith(")") or left.isdigit()
-        return left.isdigit() and right[0].isalpha() and right[0] != "e"
+        return (
+            left.isdigit() and right[0].isalpha() and right[0] != "e" and not right[1:2].isalpha()
+        )
 
     def power(self, base: ast.expr, exponent: ast.expr) -> str:
         raised = self(exponent, ATOM)

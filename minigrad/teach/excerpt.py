@@ -1,0 +1,53 @@
+"""The part of a graph that is shown: all of it, or its two ends and a box for the rest."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.notation.formulas import MOST_LISTED
+from minigrad.teach.values import Graph, Value
+
+
+class Edge(NamedTuple):
+    source: Value
+    target: Value
+    position: int
+
+
+class Excerpt:
+    """`early` and `late` are the ops shown. `boxes` adds their inputs, each before its uses."""
+
+    def __init__(self, graph: Graph, limit: int) -> None:
+        ops = [value for value in graph.values if value.op]
+        start = min(len(ops), limit // 2)
+        stop = max(start, len(ops) - (limit - start))
+        self.early, self.hidden, self.late = ops[:start], ops[start:stop], ops[stop:]
+        self.shown, self.limit = {*self.early, *self.late}, limit
+        self.gap = Value(np.zeros(0), f"{len(self.hidden):,} more ops") if self.hidden else None
+        self.edges = [edge for value in self.early for edge in _edges_into(value)]
+        late = [edge for value in self.late for edge in _edges_into(value)]
+        if self.gap:
+            early, hidden = set(self.early), set(self.hidden)
+            entering = dict.fromkeys(x for value in self.hidden for x in value.inputs if x in early)
+            leaving = dict.fromkeys(edge.source for edge in late if edge.source in hidden)
+            self.edges += [Edge(x, self.gap, 0) for x in entering]
+            self.edges += [Edge(self.gap, x, 0) for x in leaving]
+        self.edges += late
+        ends = (end for edge in self.edges for end in (edge.source, edge.target))
+        self.boxes = list(dict.fromkeys([*ends, graph.loss]))
+
+    def omission(self) -> str:
+        counts = Counter(value.op.name for value in self.hidden if value.op).most_common()
+        kinds = ", ".join(f"{n:,} {name}" for name, n in counts[:5]) + ", …" * (len(counts) > 5)
+        return (
+            f"{len(self.hidden):,} ops are left out here ({kinds}), as the limit is {self.limit}."
+            " The gradients include them; pass a larger limit= to see them."
+        )
+
+
+def _edges_into(value: Value) -> list[Edge]:
+    listed = enumerate(value.inputs[:MOST_LISTED])
+    if "call" in value.params:  # a Function's own result is its op's last input
+        listed = enumerate(value.inputs[:-1][:MOST_LISTED])
+    return list(dict.fromkeys(Edge(box, value, i) for i, x in listed for box in x.mentions()))

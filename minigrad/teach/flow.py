@@ -1,0 +1,130 @@
+"""How the gradient shrinks or grows on its way back, and what is to blame."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.extras import require
+from minigrad.notation.figures import figure, length, visible
+from minigrad.ops.op import Elementwise
+from minigrad.teach.values import Value
+from minigrad.teach.working import Working
+
+PRODUCTS = {"dot", "matvec", "vecmat", "matmul", "einsum", "linear", "mul"}
+ACTIVATIONS = {
+    "sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "logsigmoid",
+    "softmax",
+}  # fmt: skip
+COLOURS = {"weights": "#1f6fc4", "activation": "#d9700f", "other": "#8a919c"}
+MOST_LABELS = 40
+NOTABLE = 100  # the change, from end to end, that we call vanishing or exploding
+
+
+class FlowStep(NamedTuple):
+    """A value on the deepest path, and the op through which the gradient reached it.
+
+    size:   the length of its gradient, √Σg².
+    factor: that size over the size one step nearer the loss.
+    cause:  "weights", "activation" or "other".
+    """
+
+    name: str
+    size: float
+    factor: float
+    op: str
+    cause: str
+
+
+def flow(working: Working) -> list[FlowStep]:
+    depth: dict[Value, int] = {}
+    for value in working.graph.values:
+        depth[value] = max((depth[x] + 1 for x in value.inputs if x.node), default=0)
+    value = working.graph.loss
+    steps = [FlowStep(value.name, length(working.grads[value]), 1.0, "", "other")]
+    while value.op:
+        x = max((x for x in value.inputs if x.node), key=depth.__getitem__)
+        if not x.op and not isinstance(value.op, Elementwise) and len(steps) > 2:
+            break  # a weight's own gradient is scaled by the data, which is not in question
+        size, before = length(working.grads[x]), steps[-1].size
+        factor = size / before if before else math.nan
+        steps.append(FlowStep(x.name, size, factor, value.op.name, _cause(value, x, working)))
+        value = x
+    return steps
+
+
+def _cause(value: Value, x: Value, working: Working) -> str:
+    assert value.op
+    if len(working.arrived[x]) > 1:  # a skip connection, say: the step alone did not do this
+        return "other"
+    if value.op.name in ACTIVATIONS:
+        return "activation"
+    gated = value.op.name == "mul" and all(x.op and x.node for x in value.inputs)
+    return "activation" if gated else "weights" if value.op.name in PRODUCTS else "other"
+
+
+@np.errstate(all="ignore")
+def plot(steps: Sequence[FlowStep]) -> Any:
+    pyplot = require("matplotlib.pyplot", "examples", "plot_flow")
+    width = min(max(9, 0.32 * len(steps)), 13)
+    drawing, (sizes, factors) = pyplot.subplots(
+        2, sharex=True, figsize=(width, 6), layout="constrained"
+    )
+    depths, labelled = np.arange(len(steps)), len(steps) <= MOST_LABELS
+    # Powers of ten on a linear axis: a log axis cannot span all that a gradient can.
+    logs = np.log10([[step.size, step.factor] for step in steps])
+    sizes.plot(depths, logs[:, 0], "o-" if labelled else "-", color="#333a45", markersize=4)
+    totals = {}
+    for cause, colour in COLOURS.items():
+        chosen = [k for k in depths[1:] if steps[k].cause == cause and np.isfinite(logs[k, 1])]
+        if chosen:
+            totals[cause] = logs[chosen, 1].sum()
+            label = f"{cause}: {_times(totals[cause])} in all"
+            if labelled:
+                bars = factors.bar(chosen, logs[chosen, 1], color=colour, label=label)
+                words = [figure(steps[k].factor, 2) for k in chosen]
+                factors.bar_label(
+                    bars, words, fontsize=8, padding=2, rotation=90 * (len(steps) > 16)
+                )
+            else:
+                factors.plot(chosen, logs[chosen, 1], ".", color=colour, label=label)
+    if labelled:
+        names = [visible(step.name)[:16] + f" ({step.op})" * bool(step.op) for step in steps]
+        factors.set_xticks(depths, names, rotation=90, fontsize=9, parse_math=False)
+    factors.axhline(0, color="#333a45", linewidth=0.8)
+    factors.margins(y=0.25)
+    factors.set(xlabel="steps back from the loss", ylabel="factor of each step")
+    sizes.set(ylabel="size of the gradient")
+    sizes.set_title(_verdict(steps, totals), parse_math=False)
+    for axes in (sizes, factors):
+        axes.yaxis.set_major_formatter(lambda power, _: _power(power))
+        axes.yaxis.get_major_locator().set_params(integer=True, nbins=6)
+        axes.grid(axis="y", alpha=0.3)
+    if totals:
+        drawing.legend(loc="outside lower center", ncols=3, frameon=False)
+    return drawing
+
+
+def _verdict(steps: Sequence[FlowStep], totals: dict[str, float]) -> str:
+    for step in steps:
+        if not 0 < step.size < math.inf:
+            return f"The gradient becomes {figure(step.size)} at {visible(step.name)}, in {step.op}"
+    # The loss's own sum or mean only spreads the gradient over more entries.
+    spread = sum(math.log10(step.factor) for step in steps[1:3] if step.op in ("sum", "mean"))
+    totals = totals | {"other": totals.get("other", 0) - spread}
+    change = sum(totals.values())
+    if abs(change) < math.log10(NOTABLE):
+        return f"The gradient keeps its size: {_times(change)} on its way"
+    cause = max(totals, key=lambda cause: totals[cause] * change)
+    culprit = {"activation": "activations", "other": "other steps"}.get(cause, cause)
+    outcome = "explodes" if change > 0 else "vanishes"
+    return f"The gradient {outcome}: {_times(change)} on its way, mostly from the {culprit}"
+
+
+def _power(power: float) -> str:
+    return figure(10**power, 2) if abs(power) < 300 else f"1e{power:.0f}"
+
+
+def _times(power: float) -> str:
+    return f"×{_power(power)}"

@@ -1,0 +1,150 @@
+"""The graph as a picture: SVG that we lay out ourselves, or DOT for Graphviz."""
+
+import html
+import itertools
+import re
+from collections import defaultdict
+from importlib import resources
+from typing import NamedTuple
+
+from minigrad.notation.figures import columns, figures, visible
+from minigrad.notation.formulas import MOST_LISTED, call
+from minigrad.notation.printing import text
+from minigrad.teach.excerpt import Excerpt
+from minigrad.teach.layout import Layout, Slot
+from minigrad.teach.values import Value
+from minigrad.teach.working import Working
+
+# In pixels, for the fixed-width font of graph.css.
+COLUMN, LINE, PADDING, ARROW = 9.2, 19, 10, 8
+MOST_COLUMNS, SIDE_BY_SIDE = 36, 24
+
+
+class Label(NamedTuple):
+    kind: str
+    title: str
+    value: str
+    grad: str
+
+
+def asset(name: str) -> str:
+    return (resources.files(__package__) / name).read_text("utf-8")
+
+
+class Picture:
+    def __init__(self, working: Working, excerpt: Excerpt) -> None:
+        self.edges, self.loss = excerpt.edges, visible(working.graph.loss.name)
+        self.labels = {box: _label(box, working, excerpt) for box in excerpt.boxes}
+        self.numbers = {box: k for k, box in enumerate(excerpt.boxes)}
+
+    def svg(self, styled: bool) -> str:
+        sizes = {box: _size(label) for box, label in self.labels.items()}
+        layout = Layout(sizes, [edge[:2] for edge in self.edges])
+        width, height = round(layout.width), round(layout.height)
+        parts = [
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="minigrad-graph{" alone" * styled}"'
+            f' width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img"'
+            f' aria-label="The graph of {html.escape(self.loss)}, with values and gradients">',
+            f"<style>{asset('graph.css')}</style>" if styled else "",
+            *self._edges(layout),
+            *(self._box(box, slot) for box, slot in layout.boxes.items()),
+            "</svg>",
+        ]
+        return "\n".join(parts)
+
+    def _edges(self, layout: Layout) -> list[str]:
+        arriving: dict[Slot, list[int]] = defaultdict(list)
+        for k, route in sorted(enumerate(layout.routes), key=lambda pair: pair[1][-2].x):
+            arriving[route[-1]].append(k)
+        drawn = []
+        for k, (first, *lanes, last) in enumerate(layout.routes):
+            port = (arriving[last].index(k) + 1) / (len(arriving[last]) + 1)
+            end = (last.x + (port - 0.5) * last.width, last.y - ARROW)
+            points = [(first.x, first.y + first.height)]
+            points += [(lane.x, y) for lane in lanes for y in (lane.y, lane.y + lane.height)]
+            path = "M{:.0f} {:.0f}".format(*points[0])
+            for (x0, y0), (x1, y1) in itertools.pairwise([*points, end]):
+                middle = (y0 + y1) / 2
+                path += f"C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {y1:.0f}"
+            source, target, position = self.edges[k]
+            drawn.append(
+                f'<g class="mg-edge{"" if source.node else " mg-constant"}"'
+                f' data-edge="{self.numbers[target]}.{position}"><path d="{path}"/>'
+                f'<path class="mg-down" d="M{end[0]:.0f} {last.y:.0f}l-5 -{ARROW}h10z"/>'
+                '<path class="mg-up" d="M{:.0f} {:.0f}l-6 10h12z"/></g>'.format(*points[0])
+            )
+        return drawn
+
+    def _box(self, box: Value, slot: Slot) -> str:
+        label = self.labels[box]
+        rows = _rows(label)
+        top = slot.y + (slot.height - LINE * len(rows)) / 2 + 14
+        lines = "".join(
+            f'<text x="{slot.x:.0f}" y="{top + LINE * k:.0f}">'
+            + " ".join(
+                f'<tspan class="mg-{part}">{html.escape(words)}</tspan>' for part, words in row
+            )
+            + "</text>"
+            for k, row in enumerate(rows)
+        )
+        return (
+            f'<g class="mg-box mg-{label.kind}" data-box="{self.numbers[box]}">'
+            f"<title>{html.escape(label.title)}</title>"
+            f'<rect x="{slot.x - slot.width / 2:.0f}" y="{slot.y:.0f}" width="{slot.width:.0f}"'
+            f' height="{slot.height:.0f}" rx="8"/>{lines}</g>'
+        )
+
+    def dot(self) -> str:
+        styles = {"constant": "rounded,dashed", "leaf": "rounded,bold", "gap": "dotted"}
+        lines = ["digraph minigrad {", '  node [shape=box, fontname="monospace"];']
+        for box, label in self.labels.items():
+            words = "\\n".join(_quoted(part) for part in label[1:] if part)
+            colour = ", color=red" if label.kind == "anomaly" else ""
+            style = styles.get(label.kind, "rounded")
+            lines.append(f'  n{self.numbers[box]} [label="{words}", style="{style}"{colour}];')
+        lines += [f"  n{self.numbers[e.source]} -> n{self.numbers[e.target]};" for e in self.edges]
+        return "\n".join([*lines, "}\n"])
+
+
+def _quoted(words: str) -> str:
+    # Graphviz reads escapes such as \N, and entities such as &lt;, even between quotes.
+    return words.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+
+
+def _label(box: Value, working: Working, excerpt: Excerpt) -> Label:
+    if box is excerpt.gap:
+        return Label("gap", box.name, "", "")
+    kind = "result" if box.op else "leaf" if box.node else "constant"
+    if working.anomaly and working.anomaly.value is box:
+        kind = "anomaly"
+    title = visible(box.name)
+    if box.op and box in excerpt.shown:
+        terms = [x.term() for x in box.inputs[:MOST_LISTED]]
+        forms = [
+            f"{title} = {text(made)}" for made in (box.definition(), call(box.op.name, *terms))
+        ]
+        title = forms[0] if columns(forms[0]) <= MOST_COLUMNS else min(forms, key=len)
+    # A gradient has its value's shape, so that need not be said twice.
+    grad = "∂ " + re.sub(r"⟨[^,]*, (.*)⟩", r"\1", _brief(working.grads[box])) if box.node else ""
+    return Label(kind, title, _brief(box.array), grad)
+
+
+def _brief(array: object) -> str:
+    whole = figures(array, 4 if getattr(array, "ndim", 0) == 0 else 3, most=4, brief=True)
+    return whole if columns(whole) <= MOST_COLUMNS - 2 else figures(array, most=0, brief=True)
+
+
+def _rows(label: Label) -> list[list[tuple[str, str]]]:
+    title = label.title[:MOST_COLUMNS]
+    while columns(title) > MOST_COLUMNS:
+        title = title[:-1]
+    title = title if title == label.title else title[:-1] + "…"
+    numbers = [pair for pair in [("value", label.value), ("grad", label.grad)] if pair[1]]
+    together = numbers and columns(label.value + label.grad) <= SIDE_BY_SIDE
+    return [[("title", title)], *([numbers] if together else [[pair] for pair in numbers])]
+
+
+def _size(label: Label) -> tuple[float, float]:
+    rows = _rows(label)
+    longest = max(columns(" ".join(words for _, words in row)) for row in rows)
+    return max(longest, 4) * COLUMN + 2 * PADDING, LINE * len(rows) + PADDING

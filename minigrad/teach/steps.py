@@ -1,0 +1,128 @@
+"""The working as a list of steps, which every format then prints in its own way."""
+
+import ast
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from minigrad.engine.backward import broadcast_axes
+from minigrad.notation.formulas import MOST_LISTED, Chained, Numbers, Partial, call, symbol
+from minigrad.teach import rules
+from minigrad.teach.excerpt import Excerpt
+from minigrad.teach.values import Value
+from minigrad.teach.working import Share, Working
+
+Equation: TypeAlias = tuple[ast.expr, ...]  # expressions that are all equal
+Line: TypeAlias = Equation | str
+
+
+class Step(NamedTuple):
+    """`box` is the value that the step works out, or works out a gradient for."""
+
+    lines: Sequence[Line]
+    title: Line = ""
+    box: Value | None = None
+    edges: Sequence[tuple[Value, int]] = ()  # each is a value, and which of its inputs
+    completes: bool = True
+    anomaly: str = ""
+
+
+def forward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
+    given = [box for box in excerpt.boxes if not box.op and box is not excerpt.gap]
+    yield Step([(x.term(), Numbers(x.array)) for x in given])
+    for value in excerpt.early + [None] * bool(excerpt.gap) + excerpt.late:
+        if value is None:
+            yield Step([excerpt.omission()], box=excerpt.gap)
+        else:
+            edges = [(value, i) for i in range(len(value.inputs))]
+            lines = [(value.term(), value.definition(), Numbers(value.array))]
+            yield Step(lines, "", value, edges, anomaly=_anomaly(working, value, None))
+
+
+def backward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
+    loss = working.graph.loss
+    yield Step([(_gradient(working, loss), Numbers(working.grads[loss]))], box=loss)
+    waiting = {value: len(shares) for value, shares in working.arrived.items()}
+    boxes = set(excerpt.boxes)
+    for value in reversed(working.graph.values):
+        if value in excerpt.hidden[-1:]:
+            yield Step([excerpt.omission()], box=excerpt.gap)
+        for share in working.sent[value]:
+            x = share.receiver
+            if shown := _is_shown(share, excerpt):
+                yield _passing(working, share)
+            waiting[x] -= 1
+            if not waiting[x] and x in boxes and not (shown and _is_direct(working, x)):
+                yield _gathering(working, x, excerpt)
+
+
+def _is_shown(share: Share, excerpt: Excerpt) -> bool:
+    return share.value in excerpt.shown and share.position < MOST_LISTED
+
+
+def _is_direct(working: Working, x: Value) -> bool:
+    """Whether x's gradient is just its one share."""
+    return len(working.arrived[x]) == 1 and x not in working.hooked
+
+
+@np.errstate(all="ignore")
+def _passing(working: Working, share: Share) -> Step:
+    value, i, x = share.value, share.position, share.receiver
+    assert value.op and value.node
+    g, upstream = working.grads[value], _gradient(working, value)
+    notes = [value.op.note]
+    if formula := rules.slope(value, i):
+        local = value.op.backward(i, np.ones_like(g), value.array, value.node.inputs, value.params)
+        local = local.flat[0] if local.size and (local == local.flat[0]).all() else local
+        forms = [_chained(upstream, formula), _chained(Numbers(g, True), Numbers(local, True))]
+    else:
+        forms = [rules.pulled_back(value, i, term) for term in (upstream, Numbers(g, True))]
+        if sum(isinstance(part, Numbers) for part in ast.walk(forms[1])) > 1:
+            forms.pop()
+    if share.array.shape != x.array.shape:
+        axes = broadcast_axes(x.array.shape, share.array.shape)
+        forms = [call("sum", form, axis=axes) for form in forms]
+        which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
+        notes.append(
+            f"{x.name} was broadcast from shape {x.array.shape} to {share.array.shape},"
+            f" so its gradient is summed over {which}."
+        )
+    direct = _is_direct(working, x)
+    equation = (_gradient(working, x, None if direct else value), *forms, Numbers(share.received))
+    title = (value.term(), value.definition())
+    anomaly = _anomaly(working, value, i)
+    return Step([equation, *filter(None, notes)], title, x, [(value, i)], direct, anomaly)
+
+
+def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
+    shares, total = working.arrived[x], Numbers(working.grads[x])
+    shown = [share for share in shares if _is_shown(share, excerpt)]
+    edges = [(share.value, share.position) for share in shown]
+    if len(shares) == 1 and x not in working.hooked:
+        return Step([(_gradient(working, x), total)], "From the ops that are left out:", x)
+    terms: list[ast.expr] = [Numbers(share.received, True) for share in shown]
+    title = f"{x.name} is used {len(shares):,} times, so its paths add"
+    if others := [share.received for share in shares if not _is_shown(share, excerpt)]:
+        terms.append(Numbers(sum(others)))
+        title += f" (the last term is the {len(others):,} that are left out)"
+    added = functools.reduce(lambda a, b: ast.BinOp(a, ast.Add(), b), terms)
+    if x in working.hooked:
+        title = f"{x.name} has a hook, which may change its gradient"
+        added = call("hook", added)
+    equation = (_gradient(working, x), *([added] if len(terms) <= 50 else []), total)
+    return Step([equation], f"{title}:", x, edges)
+
+
+def _gradient(working: Working, x: Value, via: Value | None = None) -> ast.expr:
+    return Partial(symbol(working.graph.loss.name), x.term(), via.term() if via else None)
+
+
+def _chained(upstream: ast.expr, local: ast.expr) -> ast.expr:
+    return ast.BinOp(upstream, Chained(), local)
+
+
+def _anomaly(working: Working, value: Value, position: int | None) -> str:
+    found = working.anomaly
+    return found.message if found and found[:2] == (value, position) else ""

@@ -1,0 +1,1 @@
+"""The algebra behind `mg.derive`. Only this package imports SymPy, and only when it is used."""

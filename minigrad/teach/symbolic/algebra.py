@@ -1,0 +1,146 @@
+"""Sums over an index, and simplifying without running away."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+
+import sympy
+
+from minigrad.teach.symbolic.vocabulary import Expr, is_negative
+
+MOST_OPERATIONS = 300  # in one formula
+MOST_TERMS = 300  # if it were multiplied out; past that, it is left as it stands
+# A finished sum binds the index for its depth, so that equal sums look alike.
+BOUND = [sympy.Dummy(f"sum{depth}") for depth in range(8)]
+
+
+def bounded(expr: Expr) -> Expr:
+    if sympy.count_ops(expr) > MOST_OPERATIONS:
+        raise NotImplementedError(
+            f"derive cannot write a formula of more than {MOST_OPERATIONS} operations. Name more"
+            " of the values on the way, or derive the gradient of a later value"
+        )
+    return expr
+
+
+def factored(expr: Expr) -> Expr:
+    """As a product, unless it is shorter as it stands."""
+    if _terms(bounded(expr)) > MOST_TERMS:
+        return expr
+    # Whatever is not arithmetic is set aside, or SymPy would rearrange its insides too.
+    whole = expr.atoms(sympy.Sum, sympy.Indexed, sympy.Function) - expr.atoms(sympy.exp)
+    roots = {x for x in expr.atoms(sympy.Pow) if not x.exp.is_Integer}
+    aside = {x: sympy.Dummy() for x in sorted(whole | roots, key=sympy.default_sort_key)}
+    result = sympy.factor(expr.xreplace(aside)).xreplace({v: k for k, v in aside.items()})
+    return min(result, expr, key=sympy.count_ops)
+
+
+def _terms(expr: Expr) -> float:
+    if expr.is_Add:
+        below = math.prod(_terms(x) for x in {sympy.denom(term) for term in expr.args})
+        return sum(map(_terms, expr.args)) * below
+    if expr.is_Mul:
+        return math.prod(map(_terms, expr.args))
+    if expr.is_Pow and expr.exp.is_Integer:
+        power = abs(int(expr.exp))
+        return math.inf if power > 20 else min(_terms(expr.base), 1e6) ** power
+    return 1
+
+
+def total(expr: Expr, index: Expr, n: int, sums_to_one: Callable[[Expr, Expr], bool]) -> Expr:
+    """Σ expr over n values of the index, with what can be summed by hand done."""
+
+    def closed(term: Expr) -> Expr | None:
+        outside, inside = term.as_independent(index, as_Add=False)
+        if inside == 1 or term == 0:
+            return n * term
+        for factor in sympy.Mul.make_args(inside):
+            if isinstance(factor, sympy.KroneckerDelta) and index in factor.args:
+                return term.xreplace({index: next(x for x in factor.args if x != index)})
+        return outside if sums_to_one(inside, index) else None
+
+    expr = factored(expr)
+    if (result := closed(expr)) is not None:
+        return result
+    outside, inside = expr.as_independent(index, as_Add=False)
+    terms = _multiplied_out(inside, index) if _terms(inside) <= MOST_TERMS else [inside]
+    done = [closed(term) for term in terms]
+    worth_it = inside.has(sympy.KroneckerDelta) or None not in done
+    left = [t for t, d in zip(terms, done, strict=True) if d is None] if worth_it else [inside]
+    result = sum(d for d in done if d is not None) if worth_it else 0
+    if left:
+        scale, body = factored(sympy.Add(*left)).as_independent(index, as_Add=False)
+        result += scale * as_sum(body, index, n)
+    return outside * result
+
+
+def as_sum(body: Expr, index: Expr, n: int) -> Expr:
+    depth = max((BOUND.index(x) + 1 for x in body.atoms(sympy.Dummy) if x in BOUND), default=0)
+    if depth == len(BOUND):
+        raise NotImplementedError(f"derive cannot nest more than {len(BOUND)} sums")
+    return sympy.Sum(body.xreplace({index: BOUND[depth]}), (BOUND[depth], 0, n - 1))
+
+
+def sifted(expr: Expr) -> Expr:
+    """Beside δ_k2, k is 2: so q_k δ_k2 / q_2 is δ_k2."""
+    for delta in expr.atoms(sympy.KroneckerDelta):
+        fixed, index = sorted(delta.args, key=lambda x: x.is_Symbol)
+        if fixed.is_number and index in expr.free_symbols and _terms(expr) <= MOST_TERMS:
+            terms = _multiplied_out(expr, index)
+            terms = [
+                delta * t.xreplace({index: fixed}) if delta in sympy.Mul.make_args(t) else t
+                for t in terms
+            ]
+            expr = min(expr, factored(sympy.Add(*terms)), key=sympy.count_ops)
+    return expr
+
+
+def _multiplied_out(expr: Expr, index: Expr) -> list[Expr]:
+    if not expr.has(index) or not (expr.is_Add or expr.is_Mul):
+        return [expr]
+    parts = [_multiplied_out(x, index) for x in expr.args]
+    if expr.is_Add:
+        return [term for part in parts for term in part]
+    terms = [sympy.S.One]
+    for part in parts:
+        terms = [a * b for a in terms for b in part]
+    return terms
+
+
+def oriented(expr: Expr, varying: Collection[Expr], outermost: bool = True) -> Expr:
+    """With each difference the usual way round: 1 − q, and prediction less target."""
+    if isinstance(expr, sympy.Sum):
+        sign, body = oriented(expr.function, varying, False).as_coeff_Mul()
+        return sign * sympy.Sum(body, *expr.limits)
+    if expr.is_Add:
+        return sympy.Add(*(oriented(term, varying) for term in expr.args))
+    if not expr.is_Mul:
+        return expr
+
+    def rank(term: Expr) -> int:
+        return 0 if term.is_number else 1 if term.free_symbols & set(varying) else 2
+
+    coefficient, rest = expr.as_coeff_Mul()
+    factors, turnable = list[Expr](), list[int]()
+    for factor in sympy.Mul.make_args(rest):
+        base, power = factor.as_base_exp() if factor.is_Pow else (factor, sympy.S.One)
+        sign, base = oriented(base, varying).as_coeff_Mul() if power == 1 else (1, base)
+        coefficient *= sign
+        if base.is_Add and power.is_Integer and len(set(map(is_negative, base.args))) == 2:
+            if is_negative(min(base.as_ordered_terms(), key=rank)):
+                base, coefficient = -base, coefficient * (-1) ** power
+            turnable += [len(factors)] * (power == 1)
+        factors.append(base**power)
+    if outermost and coefficient < 0 and len(turnable) == 1 and not _is_slope(factors, turnable[0]):
+        coefficient, factors[turnable[0]] = -coefficient, -factors[turnable[0]]
+    return sympy.Mul(coefficient, *factors, evaluate=len(factors) > 1 or abs(coefficient) == 1)
+
+
+def _is_slope(factors: list[Expr], k: int) -> bool:
+    """Whether this factor is the 1 − q of q(1 − q)."""
+    return 1 - factors[k] in factors
+
+
+def renamed(expr: Expr, free: Mapping[Expr, Expr], letters: list[Expr]) -> Expr:
+    """With these letters for its free indices, and others for those of its sums."""
+    spare = [letter for letter in letters if letter not in free.values()]
+    return expr.xreplace({**dict(zip(BOUND, spare, strict=False)), **free})

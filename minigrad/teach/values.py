@@ -1,0 +1,141 @@
+"""The graph behind a loss, as values with names. It is a copy, which backward cannot free."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.errors import describe
+from minigrad.engine.graph import Node, newest_first
+from minigrad.engine.origins import origin_of
+from minigrad.engine.tensor import Tensor, nodes_of
+from minigrad.notation.formulas import instantiate, number, symbol
+from minigrad.notation.phrases import Made, Phrases
+from minigrad.ops.op import Array, Op
+
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    array: Array
+    name: str = ""
+    named: bool = False  # by the user
+    node: Node | None = None  # None for a constant
+    op: Op | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    inputs: list[Value] = field(default_factory=list)
+
+    @property
+    def inline(self) -> bool:
+        """Whether this is a constant that is best written out, such as 2 or 1 − p."""
+        return not (self.named or self.node) and (self.op is not None or self.array.ndim == 0)
+
+    def term(self, depth: int = 0) -> ast.expr:
+        """How a formula refers to it. Values with no name are written out, to this depth."""
+        if self.op and (self.inline or (depth > 0 and not self.named)):
+            return self.definition(depth - 1)
+        return number(self.array) if self.inline else symbol(self.name)
+
+    def definition(self, depth: int = 0) -> ast.expr:
+        assert self.op
+        return self.filled(self.op.formula, depth)
+
+    def filled(self, formula: str, depth: int = 0, **more: ast.expr) -> ast.expr:
+        """One of its op's formulas, about this value."""
+        assert self.op
+        terms, ndim = [x.term(depth) for x in self.inputs], self.inputs[0].array.ndim
+        return instantiate(formula, self.op, terms, self.params, ndim, **more)
+
+    def mentions(self) -> Iterator[Value]:
+        """The values whose names are in `term()`."""
+        if self.inline:
+            yield from (value for x in self.inputs for value in x.mentions())
+        else:
+            yield self
+
+
+class Graph:
+    """`values` holds all that a gradient reaches, in the order made; the loss is last."""
+
+    def __init__(self, loss: Tensor, phrases: Phrases, feature: str) -> None:
+        self.nodes = _nodes_behind(loss, feature)
+        self.phrases = phrases
+        self.of: dict[Node, Value] = {}
+        self._constants: dict[Any, list[Value]] = defaultdict(list)
+        for node in reversed(self.nodes):
+            self._add(node)
+        self.values = list(self.of.values())
+        self.loss = self.values[-1]
+        self.loss.array = loss._data
+        self._name_all()
+
+    def find(self, w: Tensor) -> Value:
+        (node,) = nodes_of([w], "input")
+        if node not in self.of:
+            raise ValueError(f"{self.loss.name} does not depend on {describe(w)}")
+        return self.of[node]
+
+    def _add(self, node: Node) -> None:
+        name, twin = self.phrases.scope.name_of(node), copy.copy(node)
+        twin.parents, twin.hooks = [p and self.of[p].node for p in node.parents], ()
+        value = self.of[node] = Value(node.out, name or "", bool(name), twin)
+        if node.op:
+            self._link(value, node)
+
+    def _link(self, value: Value, step: Made) -> None:
+        value.op, value.params = step.op, step.params
+        parents = step.parents if isinstance(step, Node) else [None] * len(step.sources)
+        for parent, source, array in zip(parents, step.sources, step.inputs, strict=False):
+            x = self.of[parent] if parent else self._constant(source, array)
+            x.array = array if x.array is None else x.array  # a leaf's node keeps no array
+            value.inputs.append(x)
+
+    def _constant(self, source: Node | None, array: Array) -> Value:
+        name = self.phrases.name(source, array)
+        known = self._constants[name or source or id(array)]
+        for value in known[-1:]:
+            if value.array is array or np.array_equal(value.array, array, equal_nan=True):
+                return value
+        known.append(value := Value(array, name or "", bool(name)))
+        if not name and (origin := origin_of(source, array)):
+            self._link(value, origin)
+        return value
+
+    def _name_all(self) -> None:
+        constants = [x for known in self._constants.values() for x in known if not x.inline]
+        everything = constants + self.values
+        uses, seen = Counter(x.name for x in everything), Counter[str]()
+        for x in everything:
+            if x.named and uses[x.name] > 1:  # as in a loop
+                seen[x.name] += 1
+                x.name += str(seen[x.name]).translate(SUBSCRIPTS)
+        taken = {x.name for x in everything}
+
+        def fresh(letter: str) -> Iterator[str]:
+            return (name for k in itertools.count(1) if (name := f"{letter}{k}") not in taken)
+
+        results, leaves, fixed = fresh("v"), fresh("u"), fresh("c")
+        self.loss.name = self.loss.name or ("" if "L" in taken else "L")
+        for x in everything:
+            x.name = x.name or next(results if x.op else leaves if x.node else fixed)
+
+
+def _nodes_behind(loss: Tensor, feature: str) -> list[Node]:
+    roots = nodes_of([loss])
+    if loss.numel() != 1:
+        raise ValueError(f"{feature} needs a scalar, not {describe(loss)}; use sum() or mean()")
+    try:
+        return newest_first(roots)
+    except RuntimeError:
+        raise RuntimeError(
+            f"backward has freed this graph. Call {feature} first, or pass retain_graph=True to"
+            " backward"
+        ) from None

@@ -1,0 +1,76 @@
+"""One real backward pass, with every step written down."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.causes import backward_fault, forward_fault
+from minigrad.engine.backward import backpropagate, unbroadcast
+from minigrad.engine.graph import Node
+from minigrad.engine.origins import origin_of
+from minigrad.notation.phrases import Made, Phrases
+from minigrad.ops.op import Array
+from minigrad.teach.values import Graph, Value
+
+
+class Share(NamedTuple):
+    """What passed from `value` back to its input at `position`, before any unbroadcasting."""
+
+    value: Value
+    position: int
+    array: Array
+
+    @property
+    def receiver(self) -> Value:
+        return self.value.inputs[self.position]
+
+    @property
+    def received(self) -> Array:
+        shape = self.receiver.array.shape
+        return self.array if self.array.shape == shape else unbroadcast(self.array, shape)
+
+
+class Anomaly(NamedTuple):
+    value: Value
+    position: int | None  # of the input whose share went wrong; None in the forward pass
+    message: str
+
+
+class Working:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.sent: dict[Value, list[Share]] = defaultdict(list)
+        self.arrived: dict[Value, list[Share]] = defaultdict(list)
+        self.anomaly = _forward_anomaly(graph)
+        root = graph.nodes[0]
+        seeds = {root: np.ones(root.shape, root.dtype)}
+        found = backpropagate(graph.nodes, seeds, set(graph.nodes), observer=self._note)
+        self.grads = {graph.of[node]: grad for node, grad in found.items()}
+        self.hooked = {graph.of[node] for node in graph.nodes if node.hooks}
+
+    def _note(self, node: Node, i: int, g: Array, array: Array) -> Array:
+        share = Share(self.graph.of[node], i, array)
+        self.sent[share.value].append(share)
+        self.arrived[share.receiver].append(share)
+        if not self.anomaly and not np.isfinite(array).all():
+            users = [s.value.node for s in self.arrived[share.value] if s.value.node]
+            if fault := backward_fault(node, i, g, array, self.graph.phrases, users):
+                self.anomaly = Anomaly(share.value, i, fault)
+        return array
+
+
+def _forward_anomaly(graph: Graph) -> Anomaly | None:
+    for node in reversed(graph.nodes):
+        if node.op and (fault := _fault(node, graph.phrases, True)):
+            return Anomaly(graph.of[node], None, fault)
+    return None
+
+
+@np.errstate(all="ignore")
+def _fault(step: Made, phrases: Phrases, recorded: bool) -> str | None:
+    """This step's fault, or that of a constant which it uses."""
+    for source, x in zip(step.sources, step.inputs, strict=False):
+        if (origin := origin_of(source, x)) and (fault := _fault(origin, phrases, False)):
+            return fault
+    return forward_fault(step, phrases, recorded)

@@ -1,0 +1,211 @@
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import scenes
+from helpers import assert_close, leaf
+from hypothesis import given, settings
+from matplotlib import pyplot
+from records import RECORDS
+
+import minigrad as mg
+
+
+def test_the_neuron_step_by_step():
+    lines = [line.strip() for line in str(scenes.neuron()[0]).splitlines()]
+    for expected in [
+        "x = [1, 2, 3]",
+        "q = σ(y) = 0.6457",
+        "v5 = (1 − p)·v4 = 0",
+        "∂L/∂q via v1 = ∂L/∂v1 × 1/q = −1 × 1.549 = −1.549",
+        "∂L/∂q = 0 + (−1.549) = −1.549",
+        "∂L/∂y = ∂L/∂q × q(1 − q) = −1.549 × 0.2288 = −0.3543",
+        "∂L/∂w = ∂L/∂y × x = −0.3543 × [1, 2, 3] = [−0.3543, −0.7087, −1.063]",
+    ]:
+        assert expected in lines
+
+
+def test_the_neurons_chain_is_its_three_factors():
+    explanation, found = scenes.neuron()
+    found["L"].backward()  # the explanation has its own copy of the graph
+    chain = explanation.chain(found["w"])
+    assert [factor[:3] for factor in chain.factors] == [
+        ("L", "q", "−p/q + (1 − p)/(1 − q)"),
+        ("q", "y", "q(1 − q)"),
+        ("y", "w", "x"),
+    ]
+    worked = [-1.548811636094, 0.228784240457, [1, 2, 3]]
+    for factor, value in zip(chain.factors, worked, strict=True):
+        assert_close(factor.value, value, rtol=1e-11)
+    assert_close(chain.product, np.array([1, 2, 3]) * -0.354343693774, rtol=1e-11)
+
+
+def test_a_chain_adds_its_paths():
+    explanation, found = scenes.shared()
+    assert "∂L/∂h = 1 + 18 + 18 = 37" in str(explanation)
+    chain = explanation.chain(found["x"])
+    assert {factor[:2]: factor.value for factor in chain.factors} == {
+        ("L", "a"): 9, ("L", "h"): 19, ("a", "h"): 2, ("h", "x"): 6,
+    }  # fmt: skip
+    assert "∂L/∂h direct × ∂h/∂x + ∂L/∂a × ∂a/∂h × ∂h/∂x" in str(chain)
+    assert chain.product == (19 + 9 * 2) * 6
+
+
+def test_a_factor_between_vectors_is_their_jacobian():
+    z = leaf([1, 2, 0])
+    q = z.softmax(0)
+    jacobian = mg.explain(q[0].log()).chain(z).factors[1].value
+    assert_close(jacobian, np.diag(q.numpy()) - np.outer(q.numpy(), q.numpy()))
+
+
+def test_matrices_and_broadcasting():
+    text = str(scenes.network()[0])
+    assert "∂L/∂W1 = Xᵀ @ ∂L/∂v1" in text
+    assert "b3 was broadcast from shape (3,) to (32, 3)" in text and "summed over axis 0" in text
+    assert "X = ⟨32×4, rms " in text
+
+
+def test_nothing_changes():
+    w = leaf([1, 2])
+    w.grad = [5, 5]
+    h = w * w
+    L = h.sum()
+    mg.explain(L).chain(w)
+    assert (w.grad.tolist(), h.grad) == ([5, 5], None)
+    L.backward()
+    assert w.grad.tolist() == [7, 9]
+    with pytest.raises(RuntimeError, match="explain first, or pass retain_graph=True"):
+        mg.explain(L)
+
+
+def test_names_given_then_variables_then_generated():
+    first, second, data = leaf(2, name="given"), leaf(3), np.array([1.0, 5.0])
+    v1 = first * second
+    for _ in range(2):
+        v1 = v1.sin().named("h")
+    text = str(mg.explain((v1 * data * np.array([7.0, 8]) + leaf(4)).sum()))
+    for line in ["v1 = given·second", "h₂ = sin(h₁)", "h₂·data", "c1 = [7, 8]", "u1 = 4", "L = "]:
+        assert line in text
+
+
+def test_a_hook_is_shown():
+    x = leaf(3)
+    h = 2 * x
+    h.register_hook(lambda grad: 10 * grad)
+    explanation = mg.explain(h**2)
+    assert "∂L/∂h = hook(12) = 120" in str(explanation)
+    assert "hook" in str(explanation.chain(x))
+
+
+def test_a_long_graph_is_summarised_with_its_true_gradient():
+    explanation, found = scenes.long_loop()
+    text = str(explanation)
+    assert "1,940 ops are left out here (1,940 mul), as the limit is 60" in text
+    assert len(text.splitlines()) == len(str(scenes.long_loop(200)[0]).splitlines())
+    assert_close(explanation.chain(found["w"]).product, 0.5 * 2000 * 1.0001**1999, rtol=1e-11)
+    assert "left out" not in str(scenes.long_loop(100, limit=100)[0])
+
+
+def test_wide_and_doubling_graphs_stay_short():
+    x = h = leaf(1)
+    for _ in range(60):
+        h = h + h
+    chain = mg.explain(h).chain(x)
+    assert (chain.product, chain.factors[0].formula) == (2.0**60, None)
+    assert len(str(mg.explain(mg.cat([x[None]] * 3000).sum()))) < 3000
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_every_op_is_explained_in_every_format(name):
+    @settings(max_examples=4)
+    @given(RECORDS[name].samples)
+    def check(sample):
+        leaves = [leaf(x) for x in sample[0]]
+        out = RECORDS[name].call(mg, *leaves, **sample[1])
+        explanation = mg.explain(loss := (out * out).sum())
+        ElementTree.fromstring(explanation.to_svg())
+        assert explanation.anomaly is None
+        assert all([str(explanation), explanation.to_html(), explanation.to_latex()])
+        chain = explanation.chain(leaves[0])
+        assert chain.to_latex() and str(chain)
+        assert_close(chain.product, mg.autograd.grad(loss, leaves[0])[0])
+
+    check()
+
+
+@pytest.mark.parametrize("name", [scenes.HOSTILE, "重み"])
+def test_names_stay_text_in_svg_and_dot(name):
+    explanation, _ = scenes.named(name)
+    shown = name.replace("\n", "\\n")
+    assert f"  {shown} = [0.5, 2]" in str(explanation)
+    svg = ElementTree.fromstring(explanation.to_svg())
+    assert shown in [title.text for title in svg.findall(".//{*}title")]
+    if not shutil.which("dot"):
+        pytest.skip("needs Graphviz")
+    drawn = subprocess.check_output(["dot", "-Tsvg"], input=explanation.to_dot().encode())
+    assert shown in [text.text for text in ElementTree.fromstring(drawn).findall(".//{*}text")]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_latex_compiles(tmp_path):
+    names = [scenes.HOSTILE, r"\input{absent}", "θ_1", "W12"]
+    shown = [scenes.neuron(), scenes.long_loop(), *map(scenes.named, names)]
+    parts = [part for e, found in shown for part in (e, e.chain(found["w"]))]
+    parts += [mg.derive(found["L"], found["w"]) for _, found in shown[:1] + shown[2:]]
+    body = "\n".join(part.to_latex() for part in [*parts, scenes.network()[0]])
+    preamble = r"\documentclass{article}\usepackage{amsmath}\begin{document}"
+    (tmp_path / "all.tex").write_text(preamble + body + r"\end{document}", "utf-8")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stdout[-600:]
+    assert r"\text{重み}" in scenes.named("重み")[0].to_latex()
+
+
+def test_save_goes_by_extension(tmp_path):
+    e, _ = scenes.named("重み")
+    formats = {"html": e.to_html, "SVG": e.to_svg, "dot": e.to_dot, "tex": e.to_latex}
+    for extension, content in {**formats, "txt": e.__str__}.items():
+        e.save(tmp_path / f"a.{extension}")
+        assert (tmp_path / f"a.{extension}").read_text("utf-8") == content()
+    with pytest.raises(ValueError, match=r"\.html, \.svg"):
+        e.save(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: mg.explain(leaf([1, 2]) * 2), ValueError, "needs a scalar"),
+        (lambda: mg.explain(mg.tensor(1.0)), RuntimeError, "does not require grad"),
+        (lambda: mg.explain(leaf(1) * 2, limit=0), ValueError, "at least 2"),
+        (lambda: mg.explain(leaf(1) * 2).chain(leaf(1)), ValueError, "does not depend"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("activation", "gain", "title"),
+    [
+        (mg.sigmoid, 1, "vanishes.*activations"),
+        (mg.tanh, 0.1, "vanishes.*weights"),
+        (mg.relu, 3, "explodes.*weights"),
+        (mg.relu, 1, "keeps its size"),
+        (mg.relu, -1, "becomes 0 at"),
+    ],
+)
+def test_the_flow_lays_the_blame(activation, gain, title):
+    h = leaf([0.1, 0.2]).clone().named("$x \\")
+    for _ in range(8):
+        h = activation(h @ (gain * np.eye(2)))
+    explanation = mg.explain(h.sum())
+    weights = [step.factor for step in explanation.flow() if step.cause == "weights"]
+    assert gain < 0 or weights == pytest.approx([gain] * 8)
+    figure = explanation.plot_flow()
+    figure.canvas.draw()
+    assert re.search(title, figure.axes[0].get_title())
+    pyplot.close(figure)
