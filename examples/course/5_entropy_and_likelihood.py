@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Entropy, KL divergence and likelihood
+# # 5. Entropy, KL divergence and likelihood
 #
 # The weather is sunny, cloudy or rainy with probabilities p, and a forecaster says q. The
 # cross-entropy is the weather's own uncertainty, H(p), plus the cost of being wrong, D(p‖q).
@@ -51,3 +51,39 @@ learnt.legend()
 scored.legend()
 figure.savefig("weather.png")
 print("Saved weather.png")
+
+# %% [markdown]
+# ## Exercises
+#
+# Each answer below holds a mistake. Read its report, then mend it until the report says "match".
+#
+# **1.** Give the gradient of the entropy, −Σ p log p, taking each p_k as free.
+
+
+# %%
+def answer_1(p):
+    return -np.log(p)
+
+
+def mark_1(answer):
+    return mg.check_gradient(lambda p: -(p * mg.log(p)).sum(), answer, np.array(p))
+
+
+print(mark_1(answer_1))
+
+# %% [markdown]
+# **2.** For q = softmax(z), give the gradient of D(p‖q) in z. Which term can you ignore?
+
+
+# %%
+def answer_2(z, p):
+    return p - np.exp(z) / np.exp(z).sum()
+
+
+def mark_2(answer):
+    return mg.check_gradient(
+        lambda z, p: info.kl_divergence(p, z.softmax(0)), answer, mg.randn(3), p
+    )
+
+
+print(mark_2(answer_2))

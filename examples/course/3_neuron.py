@@ -1,5 +1,5 @@
 # %% [markdown]
-# # One neuron, and an urn
+# # 3. The neuron's closed form
 #
 # A neuron turns inputs x and weights w into a probability q, and cross-entropy scores q against
 # the target p:
@@ -14,18 +14,30 @@ import minigrad as mg
 
 x = mg.tensor([1.0, 2.0, 3.0])
 w = mg.tensor([0.1, -0.2, 0.3], requires_grad=True)
-p = 1.0
+p = mg.tensor(1.0)
 
 y = x @ w
 q = mg.sigmoid(y)
 loss = -p * mg.log(q) - (1 - p) * mg.log(1 - q)
-loss.backward()
+explanation = mg.explain(loss.named("L"))
+explanation  # noqa: B018
 
 # %% [markdown]
-# The chain rule has three factors: ∂L/∂q = −p/q + (1 − p)/(1 − q), ∂q/∂y = q(1 − q) and
-# ∂y/∂w_i = x_i. The first two multiply out to q − p, so ∂L/∂w_i = x_i (q − p).
+# From L back to w, the chain rule has three factors.
 
 # %%
+print(explanation.chain(w))
+
+# %% [markdown]
+# The first factor has q(1 − q) below the line, and the second *is* q(1 − q). They cancel, which is
+# why the sigmoid and cross-entropy belong together: what is left is the error times the input.
+
+# %%
+derivation = mg.derive(loss, w)
+print(derivation)
+
+# %%
+loss.backward()
 print(f"∂L/∂q  autodiff {q.grad:.9f}   by hand {-p / q + (1 - p) / (1 - q):.9f}")
 print(f"∂L/∂y  autodiff {y.grad:.9f}   by hand {q - p:.9f}")
 print(f"∂L/∂w  autodiff {w.grad.numpy()}   by hand {(x * (q - p)).numpy()}")
@@ -60,3 +72,47 @@ for panel, values, (name, label, limit) in zip(panels, np.transpose(history), li
 figure.suptitle("Learning an urn of 2 red and 8 white balls")
 figure.savefig("urn.png")
 print("Saved urn.png")
+
+# %% [markdown]
+# ## Exercises
+#
+# Each answer below holds a mistake. Read its report, then mend it until the report says "match".
+#
+# **1.** For a batch X of N rows and the mean loss, give ∂L/∂w.
+
+
+# %%
+def answer_1(w, X, p):
+    q = 1 / (1 + np.exp(-X @ w))
+    return X.T @ (q - p)
+
+
+def mark_1(answer):
+    def mean_loss(w, X, p):
+        q = mg.sigmoid(X @ w)
+        return (-p * mg.log(q) - (1 - p) * mg.log(1 - q)).mean()
+
+    return mg.check_gradient(mean_loss, answer, mg.randn(3), mg.randn(12, 3), mg.rand(12))
+
+
+print(mark_1(answer_1))
+
+# %% [markdown]
+# **2.** Swap the loss for squared error, L = (q − p)²/2. Return ∂L/∂q, ∂L/∂y and ∂L/∂w.
+
+
+# %%
+def answer_2(x, q, p):
+    dq = q - p
+    dy = dq
+    return dq, dy, dy * x
+
+
+def mark_2(answer):
+    y = x @ w
+    q = mg.sigmoid(y)
+    dq, dy, dw = answer(x.numpy(), q.item(), p.item())
+    return mg.check_steps((q - p) ** 2 / 2, {q: dq, y: dy, w: dw})
+
+
+print(mark_2(answer_2))

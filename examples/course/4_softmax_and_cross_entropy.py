@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Why cross-entropy
+# # 4. Softmax, and why cross-entropy
 #
 # With q = softmax(z) and a one-hot target, the loss is −log q of the true class, and its gradient
 # in the logits is q − p.
@@ -17,6 +17,16 @@ loss.backward()
 q = z.softmax(0).numpy()
 print(f"loss {loss:.6f}   −log q(apple) {-np.log(q[0]):.6f}")
 print(f"∂L/∂z {z.grad.numpy()}   q − p {q - apple}")
+
+# %% [markdown]
+# Why? Raising one logit raises its own probability and lowers all the others, so the softmax's
+# slope is a whole matrix. (δ_ik is 1 if i = k, and 0 if not.) Again the loss undoes it.
+
+# %%
+p = mg.tensor(apple)
+q = z.softmax(0)
+derivation = mg.derive(-(p * q.log()).sum(), z)
+print(derivation)
 
 # %% [markdown]
 # Two classes with logits (y, 0) are a sigmoid neuron.
@@ -60,3 +70,42 @@ race.set(title="From a confidently wrong start", xlabel="step", ylabel="q")
 shape.legend()
 figure.savefig("why_cross_entropy.png")
 print("Saved why_cross_entropy.png")
+
+# %% [markdown]
+# ## Exercises
+#
+# Each answer below holds a mistake. Read its report, then mend it until the report says "match".
+#
+# **1.** For logits z = xW, give ∂L/∂W, laid out like W.
+
+
+# %%
+def answer_1(W, x, p):
+    e = np.exp(x @ W)
+    return np.outer(e / e.sum() - p, x)
+
+
+def mark_1(answer):
+    def loss(W, x, p):
+        return mg.softmax_cross_entropy(x @ W, p)
+
+    return mg.check_gradient(loss, answer, mg.randn(4, 3), mg.randn(4), gorilla)
+
+
+print(mark_1(answer_1))
+
+# %% [markdown]
+# **2.** With q = softmax(z), give the gradient in z of the expected reward, Σ q_k r_k.
+
+
+# %%
+def answer_2(z, r):
+    q = np.exp(z) / np.exp(z).sum()
+    return r * q * (1 - q)
+
+
+def mark_2(answer):
+    return mg.check_gradient(lambda z, r: z.softmax(0) @ r, answer, mg.randn(4), mg.randn(4))
+
+
+print(mark_2(answer_2))
