@@ -2,7 +2,7 @@
 
 import numpy as _np
 
-from minigrad import autograd, info, linalg, nn, testing
+from minigrad import autograd, cuda, info, linalg, nn, optim, testing, utils
 from minigrad import numpy_functions as _numpy_functions  # noqa: F401 (teaches NumPy our ops)
 from minigrad.autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from minigrad.check.gradient import check_gradient
@@ -10,6 +10,7 @@ from minigrad.check.steps import check_steps
 from minigrad.engine.creation import (
     arange,
     as_tensor,
+    empty,
     eye,
     from_numpy,
     full,
@@ -20,7 +21,8 @@ from minigrad.engine.creation import (
     tensor,
     zeros,
     zeros_like,
-)  # fmt: skip
+)
+from minigrad.engine.devices import device
 from minigrad.engine.dtypes import get_default_dtype, set_default_dtype
 from minigrad.engine.einsum import einsum
 from minigrad.engine.functions import (
@@ -33,6 +35,8 @@ from minigrad.engine.functions import (
     any,
     argmax,
     argmin,
+    argsort,
+    bmm,
     broadcast_to,
     cat,
     chunk,
@@ -51,6 +55,7 @@ from minigrad.engine.functions import (
     expm1,
     flatten,
     flip,
+    floor,
     gather,
     ge,
     gt,
@@ -76,6 +81,7 @@ from minigrad.engine.functions import (
     mean,
     min,
     minimum,
+    mm,
     mul,
     ne,
     neg,
@@ -86,10 +92,13 @@ from minigrad.engine.functions import (
     prod,
     relu,
     reshape,
+    round,
+    rsqrt,
     sigmoid,
     sign,
     sin,
     softmax,
+    sort,
     split,
     sqrt,
     square,
@@ -99,19 +108,22 @@ from minigrad.engine.functions import (
     sub,
     sum,
     tanh,
+    topk,
     trace,
     transpose,
     tril,
     triu,
+    unbind,
     unsqueeze,
     var,
     view,
     where,
     xlogy,
-)  # fmt: skip
+)
+from minigrad.engine.generator import Generator, get_rng_state, manual_seed, set_rng_state
 from minigrad.engine.mode import enable_grad, is_grad_enabled, no_grad
 from minigrad.engine.random import (
-    manual_seed,
+    multinomial,
     rand,
     rand_like,
     randint,
@@ -119,9 +131,10 @@ from minigrad.engine.random import (
     randn,
     randn_like,
     randperm,
-)  # fmt: skip
+)
 from minigrad.engine.tensor import Tensor
-from minigrad.nn.losses import softmax_cross_entropy
+from minigrad.nn.functional.losses import softmax_cross_entropy
+from minigrad.serialization import load, save
 from minigrad.teach.derivation import derive
 from minigrad.teach.explanation import explain
 
@@ -137,13 +150,16 @@ __all__ = [
     # derivatives of functions, and checking them
     "grad", "value_and_grad", "jacobian", "hessian", "vjp", "jvp", "hvp", "check_gradient",
     "check_steps", "testing", "explain", "derive",
+    # training
+    "optim", "utils", "save", "load", "device", "cuda",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
     "float", "double", "get_default_dtype", "set_default_dtype",
     # constructors
     "tensor", "as_tensor", "from_numpy", "zeros", "ones", "full", "eye", "arange", "linspace",
     "zeros_like", "ones_like", "full_like", "manual_seed", "rand", "randn", "randint", "randperm",
-    "rand_like", "randn_like", "randint_like",
+    "rand_like", "randn_like", "randint_like", "empty", "multinomial", "Generator",
+    "get_rng_state", "set_rng_state",
     # ops
     "add", "sub", "mul", "div", "pow", "maximum", "minimum", "logaddexp", "xlogy", "matmul", "dot",
     "outer", "eq", "ne", "lt", "le", "gt", "ge", "isclose", "allclose", "equal", "neg", "abs",
@@ -153,5 +169,6 @@ __all__ = [
     "amax", "amin", "argmax", "argmin", "cumsum", "logsumexp", "softmax", "log_softmax", "clone",
     "reshape", "view", "contiguous", "flatten", "squeeze", "unsqueeze", "transpose", "permute",
     "expand", "broadcast_to", "chunk", "flip", "tril", "triu", "diag", "trace", "gather", "split",
-    "where", "cat", "stack", "einsum", "softmax_cross_entropy",
+    "where", "cat", "stack", "einsum", "softmax_cross_entropy", "mm", "bmm", "floor", "round",
+    "rsqrt", "sort", "argsort", "topk", "unbind",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 import os
 import runpy
 
+import layer_records  # noqa: F401 (adds to the records)
 import pytest
 from helpers import ROOT
 from hypothesis import HealthCheck, settings
@@ -30,14 +31,16 @@ def fresh_global_state():
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run an example as a script, and return its variables."""
+    import matplotlib.pyplot as plt
+
     monkeypatch.chdir(tmp_path)
 
     def run(name, *arguments):
         monkeypatch.setattr("sys.argv", [name, *arguments])
         monkeypatch.syspath_prepend(ROOT / "examples")
         found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
-        if "plt" in found:
-            found["plt"].close("all")
+        if plt.get_fignums():
+            plt.close("all")
             assert list(tmp_path.glob("*.png"))
         return found
 

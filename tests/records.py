@@ -162,7 +162,7 @@ record("clone", np.copy, one())
 record("cast", np.copy, one(), lambda _, x: cast(x, dtype=x.dtype), torch=False)
 record("tanh", np.tanh, one(), also=("sech",))
 record("sigmoid", special.expit, one())
-record("relu", lambda x: np.maximum(x, 0), one(), also=("gate",))
+record("relu", lambda x: np.maximum(x, 0), one(), also=("keep",))
 record("logsigmoid", special.log_expit, one(), functional("logsigmoid"))
 record(
     "softplus",
@@ -521,3 +521,39 @@ for name, terms, samples in [
     ("log_likelihood", special.xlogy, two_distributions(domains=(positive, distribution))),
 ]:
     record(f"info.{name}", lambda *x, terms=terms: terms(*x).sum(-1), samples, torch=False)
+
+# Sorting and tiling
+
+
+def picked(name):
+    return lambda library, x, **options: getattr(library, name)(x, **options).values
+
+
+def in_order(x, dim, descending):
+    return -np.sort(-x, dim) if descending else np.sort(x, dim)
+
+
+record("floor", np.floor, one())
+record("round", np.round, one())
+record("rsqrt", lambda x: 1 / np.sqrt(x), one(positive))
+record("mm", np.matmul, shaped("ik", "kj"))
+record("bmm", np.matmul, shaped("bik", "bkj"))
+record("sort", in_order, one(real, some_axes, dim=a_dim, descending=st.booleans()), picked("sort"))
+record(
+    "topk",
+    lambda x, k, dim, largest: in_order(x, dim, largest).take(range(k), dim),
+    one(real, long_axes, k=st.integers(1, 2), dim=a_dim, largest=st.booleans()),
+    picked("topk"),
+)
+record(
+    "unbind",
+    lambda x, dim: x.take(-1, dim),
+    one(real, some_axes, dim=a_dim),
+    lambda library, x, dim: library.unbind(x, dim)[-1],
+)
+record(
+    "Tensor.repeat",
+    np.tile,
+    one(reps=st.tuples(lengths, st.just(1), lengths)),
+    lambda library, x, reps: x.repeat(*reps),
+)

@@ -9,13 +9,13 @@ import numpy as np
 from minigrad.autograd.causes import backward_fault, forward_fault
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
-from minigrad.engine.errors import unsupported
+from minigrad.engine.errors import callers_frame, unsupported
 from minigrad.engine.graph import Node
 from minigrad.engine.origins import Origin, sources_of
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
 from minigrad.notation.phrases import Phrases
-from minigrad.notation.scope import callers_frame, callers_scope, place_of
+from minigrad.notation.scope import callers_scope, place_of
 from minigrad.ops.op import Op, Value
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad.engine.arguments import sizes
+from minigrad.engine.devices import Device, on_cpu
 from minigrad.engine.dtypes import as_dtype, common_dtype, is_literal
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
@@ -19,6 +20,7 @@ class Options(TypedDict, total=False):
     """The keywords that every constructor takes."""
 
     dtype: DTypeLike | None
+    device: Device
     requires_grad: bool
     name: str | None
 
@@ -29,10 +31,12 @@ def leaf(
     /,
     *,
     dtype: DTypeLike | None = None,
+    device: Device = None,
     requires_grad: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """A leaf of `dtype`, or else of the constructor's `usual` one, or else of the data's."""
+    on_cpu(device)
     made = Tensor._convert(data, usual if dtype is None else dtype)
     made.requires_grad, made.name = requires_grad, name
     return made
@@ -50,9 +54,12 @@ def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
     return leaf(np.asarray(data) if isinstance(data, Tensor) else data, None, **options)
 
 
-def as_tensor(data: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+def as_tensor(data: TensorLike, dtype: DTypeLike | None = None, device: Device = None) -> Tensor:
     """A Tensor as it is, graph and all; anything else, as by `tensor`."""
-    return data if dtype is None and isinstance(data, Tensor) else Tensor._convert(data, dtype)
+    if dtype is device is None and isinstance(data, Tensor):
+        return data
+    on_cpu(device)
+    return Tensor._convert(data, dtype)
 
 
 def as_tensors(*operands: TensorLike) -> list[Tensor]:
@@ -71,6 +78,11 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
 def zeros(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
     """All 0."""
     return full(shape_of(lengths, size), 0.0, **options)
+
+
+def empty(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor to be filled in. Here it starts as zeros."""
+    return zeros(*lengths, size=size, **options)
 
 
 def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:

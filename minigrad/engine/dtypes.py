@@ -37,7 +37,7 @@ def own_array(data: Any, dtype: Any = None) -> Array:
     """A copy of `data`, out of reach of the caller's later writes."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("a tensor cannot keep an array's mask; pass array.filled(value)")
-    array = np.array(data)
+    array = np.asarray(data).copy("K")
     if array.dtype == object:
         raise TypeError(
             f"a tensor holds numbers, and this {type(data).__name__} is not all numbers"

@@ -1,6 +1,9 @@
-"""Putting names and shapes into error messages."""
+"""Putting names, shapes and the user's own line into errors and warnings."""
 
+import sys
+import warnings
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -32,3 +35,25 @@ def unsupported(function: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise TypeError(f"{function} does not support {name}={value!r}")
+
+
+def is_ours(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__name__", "")
+    # NumPy's frames stand between ours, wherever errstate decorates a function.
+    return module.startswith(("minigrad.", "numpy.")) and module != "minigrad.__main__"
+
+
+def callers_frame() -> FrameType:
+    """The frame that called into minigrad."""
+    frame = sys._getframe()
+    while frame.f_back and is_ours(frame):
+        frame = frame.f_back
+    return frame
+
+
+def warn(message: str) -> None:
+    """A warning at the user's line, however deep within minigrad we are."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and is_ours(frame):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from minigrad.engine import stale
 from minigrad.engine.backward import Observer, backpropagate
 from minigrad.engine.dtypes import get_default_dtype, own_array, promoted
 from minigrad.engine.errors import describe, failed
@@ -115,12 +116,18 @@ class Tensor(Methods):
             return enable_grad(self.backward)(gradient, retain_graph, create_graph, inputs)
         wanted = None if inputs is None else set(nodes_of(inputs, "input"))
         nodes, grads = differentiate([self], [gradient], wanted, create_graph)
-        # Only now, when nothing more can fail, does any tensor change.
-        with _accumulating:
-            for node, grad in grads.items():
-                tensor = node.tensor()
-                if tensor is not None and tensor._node is node and tensor._requires_grad:
-                    tensor._accumulate(grad)
+        alive = [
+            (tensor, grad)
+            for node, grad in grads.items()
+            if (tensor := node.tensor()) is not None
+            and tensor._node is node
+            and tensor._requires_grad
+        ]
+        if any([tensor._grad is not None for tensor, _ in alive]):  # noqa: C419 (a list is quicker)
+            stale.before_adding([tensor for tensor, _ in alive if tensor.is_leaf])
+        with _accumulating:  # only now, when nothing more can fail, does any tensor change
+            for tensor, grad in alive:
+                tensor._accumulate(grad)
         if not (create_graph if retain_graph is None else retain_graph):
             free(nodes, wanted)
 

@@ -25,6 +25,19 @@ class Watcher:
     def read(self, tensor: Tensor) -> None:
         """This tensor's values are about to leave minigrad."""
 
+    def consult(self, owner: Any) -> None:
+        """What happens next may depend on this module's or optimizer's settings."""
+
+    def assign(self, module: Any, name: str) -> None:
+        """This attribute is about to be set."""
+
+    def side_effect(self, what: str) -> None:
+        """Something is about to change that is no tensor."""
+
+    def stepping(self, optimizer: Any, update: Any) -> Any:
+        """The optimizer is about to step. Returns the update that it should use."""
+        return update
+
     def differentiate(
         self,
         outputs: Sequence[Tensor],

@@ -1,5 +1,39 @@
-"""Neural networks."""
+"""Neural networks: layers and losses as modules, with PyTorch's names, defaults and layouts."""
 
-from minigrad.nn import functional
+from minigrad.nn import functional, init, utils
+from minigrad.nn.modules.activations import (
+    ELU,
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Tanh,
+)
+from minigrad.nn.modules.basic import Dropout, Embedding, Flatten, Identity, Linear
+from minigrad.nn.modules.containers import ModuleDict, ModuleList, ParameterList, Sequential
+from minigrad.nn.modules.convolution import AvgPool2d, Conv1d, Conv2d, MaxPool2d
+from minigrad.nn.modules.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+)
+from minigrad.nn.modules.module import Module, Parameter
+from minigrad.nn.modules.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from minigrad.nn.modules.recurrent import GRU, LSTM, RNN
 
-__all__ = ["functional"]
+__all__ = [
+    "functional", "init", "utils", "Module", "Parameter", "Sequential", "ModuleList", "ModuleDict",
+    "ParameterList", "Linear", "Embedding", "Conv1d", "Conv2d", "MaxPool2d", "AvgPool2d", "Flatten",
+    "Identity", "Dropout", "LayerNorm", "BatchNorm1d", "BatchNorm2d", "RNN", "LSTM", "GRU", "ReLU",
+    "LeakyReLU", "ELU", "GELU", "SiLU", "Sigmoid", "Tanh", "Softmax", "LogSoftmax",
+    "CrossEntropyLoss", "NLLLoss", "BCELoss", "BCEWithLogitsLoss", "KLDivLoss", "MSELoss", "L1Loss",
+    "HuberLoss",
+]  # fmt: skip

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from minigrad.engine.errors import callers_frame, is_ours
 from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
@@ -60,14 +61,6 @@ class Scope:
         return next(iter(matches.values())) if len(matches) == 1 else None
 
 
-def callers_frame() -> FrameType:
-    """The frame that called into minigrad."""
-    frame = sys._getframe()
-    while frame.f_back and _is_ours(frame):
-        frame = frame.f_back
-    return frame
-
-
 def callers_scope() -> Scope:
     return Scope(callers_frame())
 
@@ -81,7 +74,7 @@ def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:
     frames: list[FrameType] = []
 
     def spot(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and not _is_ours(frame):
+        if event == "call" and not is_ours(frame):
             frames.append(frame)  # a frame that is kept keeps its variables
             sys.setprofile(None)
 
@@ -93,12 +86,6 @@ def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:
     finally:
         sys.setprofile(None)
     return result, Scope(frames[0] if frames else None)
-
-
-def _is_ours(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__", "")
-    # NumPy's frames stand between ours, wherever errstate decorates a function.
-    return module.startswith(("minigrad.", "numpy.")) and module != "minigrad.__main__"
 
 
 def _contents(name: str, x: Any) -> Iterator[tuple[str, Any]]:

@@ -54,8 +54,8 @@ def _one_hot(x: Array, axis: int) -> Array:
     return x
 
 
-one_hot = Op("one_hot", "x", _one_hot, x=None)
-labels = Op("labels", "x", _labels, x=None)
-probabilities = Op("probabilities", "x", _probabilities, x=None)
-counts = Op("counts", "x", _counts, x=None)
-distribution = Op("distribution", "x", _distribution, x=None)
+one_hot = Op("one_hot", "x", _one_hot, pure=False, x=None)
+labels = Op("labels", "x", _labels, pure=False, x=None)
+probabilities = Op("probabilities", "x", _probabilities, pure=False, x=None)
+counts = Op("counts", "x", _counts, pure=False, x=None)
+distribution = Op("distribution", "x", _distribution, pure=False, x=None)

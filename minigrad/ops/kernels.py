@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.ops.op import Array, Shape
 
 SMALL = 4096
+BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 # Shared, so never to be written to.
@@ -46,3 +47,8 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
         out[...] = x
         return out
     return np.broadcast_to(x, shape)
+
+
+def keep(x: Array, condition: Array) -> Array:
+    """np.where(condition, x, 0), with no branches. On x's bits, even ∞ × 0 gives 0."""
+    return (x.view(BITS[x.itemsize]) * condition).view(x.dtype)

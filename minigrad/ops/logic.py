@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from minigrad.ops.op import Elementwise, Op, Rule
+from minigrad.ops.op import Array, Elementwise, Op, Rule
 
 eq = Elementwise("eq", "a == b", operator.eq, a=None, b=None)
 ne = Elementwise("ne", "a != b", operator.ne, a=None, b=None)
@@ -27,6 +27,15 @@ all_ = Op("all", "all(x)", np.all, x=None)
 any_ = Op("any", "any(x)", np.any, x=None)
 argmax = Op("argmax", "argmax(x)", np.argmax, x=None)
 argmin = Op("argmin", "argmin(x)", np.argmin, x=None)
+
+
+def _argsort(x: Array, axis: int, descending: bool) -> Array:
+    if not descending:
+        return np.argsort(x, axis, stable=True)
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+
+
+argsort = Op("argsort", "argsort(x)", _argsort, x=None)
 
 where: Op = Elementwise(
     "where",

@@ -41,6 +41,7 @@ class Op:
     note:   what the backward step does, in a sentence.
     floats: integer inputs are first made floats.
     saves:  the forward returns `(out, work)`, and the rules get `work` after the inputs.
+    pure:   it only computes its result. A check or a random draw must run even if that goes unused.
     """
 
     def __init__(
@@ -53,10 +54,11 @@ class Op:
         note: str = "",
         floats: bool = False,
         saves: bool = False,
+        pure: bool = True,
         **inputs: Rule | None,
     ) -> None:
         self.name, self.formula, self.forward = name, formula, forward
-        self.note, self.floats, self.saves = note, floats, saves
+        self.note, self.floats, self.saves, self.pure = note, floats, saves, pure
         self.inputs = tuple(inputs)
         self.rules: list[Any] = list(inputs.values())
         ruled = [i for i, rule in enumerate(self.rules) if rule]

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from minigrad.ops import kernels
 from minigrad.ops.logic import where
 from minigrad.ops.op import Elementwise, Op, Rule, Value
 
@@ -11,6 +12,8 @@ from minigrad.ops.op import Elementwise, Op, Rule, Value
 FLAT = Rule("0", lambda g, *_: where(np.False_, g, 0))
 
 sign = Elementwise("sign", "sign(x)", np.sign, x=FLAT)
+floor = Elementwise("floor", "floor(x)", np.floor, x=FLAT)
+round = Elementwise("round", "round(x)", np.round, x=FLAT)
 floor_divide = Elementwise("floor_divide", "floor(a / b)", operator.floordiv, a=FLAT, b=FLAT)
 remainder = Elementwise(
     "remainder",
@@ -62,12 +65,12 @@ relu = Elementwise(
     "relu",
     "maximum(x, 0)",
     lambda x: np.maximum(x, 0),
-    x=Rule("where(x > 0, 1, 0)", lambda g, out, x: gate(g, x)),
+    x=Rule("where(x > 0, 1, 0)", lambda g, out, x: keep(g, out != 0)),
 )
-gate: Op = Elementwise(
-    "gate",
-    "where(x > 0, a, 0)",
-    lambda a, x: np.where(x <= 0, 0, a),
-    a=Rule("where(x > 0, 1, 0)", lambda g, out, a, x: gate(g, x)),
-    x=FLAT,
+keep: Op = Elementwise(
+    "keep",
+    "where(condition, x, 0)",
+    kernels.keep,
+    x=Rule("where(condition, 1, 0)", lambda g, out, x, condition: keep(g, condition)),
+    condition=None,
 )

@@ -42,6 +42,23 @@ matmul = Op(
     b=Rule("a.T @ g", lambda g, out, a, b: a.mT @ g),
 )
 
+
+def _linear(x: Array, w: Array, b: Array) -> Array:
+    out = x.dot(w.T)
+    out += b
+    return out
+
+
+linear = Op(
+    "linear",
+    "x @ w.T + b",
+    _linear,
+    note="A product and a sum in one step.",
+    x=Rule("g @ w", lambda g, out, x, w, b: matmul(g, w)),
+    w=Rule("g.T @ x", lambda g, out, x, w, b: matmul(g.T, x)),
+    b=Rule("g", lambda g, out, x, w, b: g),
+)
+
 # Planning the order of a contraction costs more than it saves below this many entries.
 WORTH_PLANNING = 2000
 

@@ -1,18 +1,55 @@
-"""Random draws. Each is an op with no inputs, and takes the generator to draw from."""
+"""Random draws. Each is an op, and takes the stream to draw from."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from minigrad.ops import guards
 from minigrad.ops.op import Array, Op, Shape
 
 
-def _uniform(rng: Any, shape: Shape, dtype: Any) -> Array:
+class Stream:
+    """Holds NumPy's generator, which is made on first use because np.random is slow to import."""
+
+    _rng: Any = None
+
+    @property
+    def rng(self) -> Any:
+        self._rng = self._rng or np.random.default_rng()
+        return self._rng
+
+
+default_stream = Stream()
+
+
+def _draw(name: str, forward: Callable[..., Array], **inputs: Any) -> Op:
+    return Op(name, f"{name}()", forward, pure=False, **inputs)
+
+
+def _uniform(stream: Stream, shape: Shape, dtype: Any) -> Array:
     # Rounding to a narrow dtype could reach 1, which the range excludes.
-    return np.minimum(rng.random(shape).astype(dtype), np.nextafter(dtype.type(1), dtype.type(0)))
+    below_one = np.nextafter(dtype.type(1), dtype.type(0))
+    return np.minimum(stream.rng.random(shape).astype(dtype), below_one)
 
 
-uniform = Op("rand", "rand()", _uniform)
-normal = Op("randn", "randn()", lambda rng, shape, dtype: rng.standard_normal(shape).astype(dtype))
-integers = Op("randint", "randint()", lambda rng, shape, low, high: rng.integers(low, high, shape))
-permutation = Op("randperm", "randperm(n)", lambda rng, n: rng.permutation(n))
+def _normal(stream: Stream, shape: Shape, dtype: Any) -> Array:
+    return stream.rng.standard_normal(shape).astype(dtype)
+
+
+def _choice(weights: Array, stream: Stream, count: int, replacement: bool) -> Array:
+    guards.counts(weights, what="a weight (pass logits through softmax)")
+    rows = np.atleast_2d(weights).astype(np.float64)
+    if ((rows > 0).sum(1) < (1 if replacement else count)).any():
+        raise ValueError(
+            f"too few weights are above 0 to draw {count}; is replacement=True missing?"
+        )
+    drawn = [stream.rng.choice(len(p), count, replacement, p / p.sum()) for p in rows]
+    return np.array(drawn, np.int64).reshape(*weights.shape[:-1], count)
+
+
+uniform = _draw("rand", _uniform)
+normal = _draw("randn", _normal)
+integers = _draw("randint", lambda stream, shape, low, high: stream.rng.integers(low, high, shape))
+permutation = _draw("randperm", lambda stream, n: stream.rng.permutation(n))
+choice = _draw("multinomial", _choice, weights=None)

@@ -4,9 +4,12 @@ The textbook slopes subtract from 1 a number that has rounded to 1, and so give 
 The rules here use equal forms that subtract nothing.
 """
 
+import math
+
 import numpy as np
 
-from minigrad.ops.exponential import smooth
+from minigrad.extras import require
+from minigrad.ops.exponential import exp, smooth
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
 
@@ -35,6 +38,20 @@ logsigmoid = smooth(
     "logsigmoid",
     lambda x: -_softplus(-x),
     Rule("1 - sigmoid(x)", lambda g, out, x: g * sigmoid(-x)),
+)
+
+
+def _normal_cdf(x: Array) -> Array:
+    erfc = require("scipy.special", "gelu", "the exact GELU").erfc
+    return (erfc(x * -math.sqrt(0.5)) / 2).astype(x.dtype, copy=False)  # 1 + erf loses the tail
+
+
+normal_cdf = smooth(
+    "normal_cdf",
+    _normal_cdf,
+    Rule(
+        "exp(-x**2 / 2) / sqrt(2 * pi)", lambda g, out, x: g * exp(x * x / -2) / math.sqrt(math.tau)
+    ),
 )
 
 

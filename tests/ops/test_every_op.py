@@ -130,7 +130,7 @@ def test_every_public_op_has_a_record():
     no_gradient = {
         "eq", "ne", "lt", "le", "gt", "ge", "isclose", "allclose", "equal", "logical_and",
         "logical_or", "logical_not", "isnan", "isinf", "isfinite", "all", "any", "argmax",
-        "argmin", "one_hot",
+        "argmin", "argsort", "one_hot",
     }  # fmt: skip
     public = {
         name

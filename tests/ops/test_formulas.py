@@ -7,17 +7,23 @@ from scipy import special
 from test_every_op import OPS, RULES
 
 from minigrad.ops.op import Elementwise, Variadic
+from minigrad.ops.windows import Window
 
 rng = np.random.default_rng(0)
 u, v, M, N = (rng.uniform(0.2, 0.8, shape) for shape in (6, 6, (3, 3), (3, 3)))
 key, labels = (slice(1, 4),), np.array([2, 0, 2])
+window = Window((1, 2), (1, 1), (1, 1))
 over_all = {"axis": (0,), "keepdims": False}
 
 # The inputs and parameters, for each op that two vectors of probabilities do not suit.
 SIMPLEST = {
     "relu": ([u - 0.5], {}),
     "abs": ([u - 0.5], {}),
-    "gate": ([u, v - 0.5], {}),
+    "keep": ([u, v > 0.5], {}),
+    "linear": ([M, N, M.T], {}),
+    "unfold": ([u.reshape(1, 1, 1, 6)], {"window": window}),
+    "fold": ([rng.random((1, 2, 1, 5, 1))], {"window": window, "shape": (1, 1, 1, 6)}),
+    "max_pool": ([M], {}),
     "where": ([u > 0.5, u, v], {}),
     "power": ([u], {"n": 3}),
     "ldexp": ([u, np.arange(6)], {}),
@@ -67,6 +73,10 @@ VOCABULARY = {
     "one_hot": lambda labels: np.eye(3)[labels],
     "pick": lambda x, labels: x[np.arange(len(x)), labels],
     "put": put,
+    "normal_cdf": special.ndtr,
+    "unfold": lambda x: np.stack([x.ravel()[:-1], x.ravel()[1:]]).reshape(1, 2, 1, 5, 1),
+    "fold": lambda x: (np.r_[x[0, 0].ravel(), 0] + np.r_[0, x[0, 1].ravel()]).reshape(1, 1, 1, 6),
+    "spread": lambda x: x[:, None],
     "scatter_add": lambda x, key, shape: put(np.zeros(shape), key, x),
     "einsum": lambda terms, result, inputs: np.einsum(f"{','.join(terms)}->{result}", *inputs),
     "swap": lambda items, i, new: [*items[:i], new, *items[i + 1 :]],

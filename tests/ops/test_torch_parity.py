@@ -107,6 +107,8 @@ def parameters(function):
 )  # fmt: skip
 def test_signatures_of_functions_written_in_python(name):
     ours, theirs = (eval(f"lib.{name}", {"lib": lib}) for lib in (mg, torch))
+    if name.endswith("max_pool2d"):  # PyTorch wraps it
+        theirs = torch.nn.functional._max_pool2d
     if inspect.isfunction(theirs):
         assert parameters(ours) == parameters(theirs)
     else:
@@ -115,7 +117,8 @@ def test_signatures_of_functions_written_in_python(name):
 
 def documented_signatures(function):
     """PyTorch's C functions give their signatures only in their docstrings."""
-    for inside in re.findall(r"^(?:\.\. function:: )?[\w.]+\((.*)\)", function.__doc__, re.M):
+    unwrapped = re.sub(r",\n +", ", ", function.__doc__)
+    for inside in re.findall(r"^(?:\.\. function:: )?[\w.]+\((.*)\)", unwrapped, re.M):
         yield re.findall(r"(?:^|, )(\w+)(?=[=:,]|$)", inside.split(", *")[0])
 
 

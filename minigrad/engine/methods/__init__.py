@@ -6,6 +6,7 @@ from minigrad.engine.methods.elementwise import ElementwiseMaths
 from minigrad.engine.methods.gradients import Gradients
 from minigrad.engine.methods.indexing import Indexing
 from minigrad.engine.methods.numpy_protocol import NumpyProtocol
+from minigrad.engine.methods.ordering import Ordering
 from minigrad.engine.methods.pickling import Pickling
 from minigrad.engine.methods.products import Products
 from minigrad.engine.methods.reductions import Reductions
@@ -20,6 +21,7 @@ class Methods(
     Gradients,
     Indexing,
     NumpyProtocol,
+    Ordering,
     Pickling,
     Products,
     Reductions,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from minigrad.engine import devices
 from minigrad.engine.arguments import axis_of, numpy_spelling
 from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal, own_array
 from minigrad.engine.errors import describe
@@ -24,7 +25,9 @@ class Conversions:
     __slots__ = ()
 
     @classmethod
-    def _convert(cls: type[Tensor], data: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    def _convert(
+        cls: builtins.type[Tensor], data: TensorLike, dtype: DTypeLike | None = None
+    ) -> Tensor:
         if isinstance(data, Operand):
             return data if dtype is None else data.to(dtype)
         return cls._wrap(own_array(data, dtype))
@@ -74,12 +77,29 @@ class Conversions:
         """A tensor that can be updated on its own. Gradients still pass back through it."""
         return identity.clone(self)
 
-    def to(self: Tensor, dtype: DTypeLike | Tensor) -> Tensor:
-        """In this dtype, or that of this other tensor. Gradients pass between float dtypes."""
-        dtype = as_dtype(dtype.dtype if isinstance(dtype, Operand) else dtype)
-        if dtype == self.dtype:
+    @property
+    def device(self: Tensor) -> devices.device:
+        """The CPU."""
+        return devices.device("cpu")
+
+    def cpu(self: Tensor) -> Tensor:
+        """Itself."""
+        return self
+
+    def to(self: Tensor, *targets: Any, device: devices.Device = None, dtype: Any = None) -> Tensor:
+        """In a dtype, or another tensor's. A device must be the CPU. Gradients pass through."""
+        dtype = devices.dtype_among(*targets, device, dtype)
+        if dtype is None or (dtype := as_dtype(dtype)) == self.dtype:
             return self
         return (identity.cast if dtype.kind == "f" else identity.cast_discrete)(self, dtype=dtype)
+
+    def type(self: Tensor, dtype: DTypeLike) -> Tensor:
+        """The same as `to(dtype)`."""
+        return self.to(dtype)
+
+    def type_as(self: Tensor, tensor: Tensor) -> Tensor:
+        """The same as `to(tensor)`."""
+        return self.to(tensor)
 
     def float(self: Tensor) -> Tensor:
         """As float32."""

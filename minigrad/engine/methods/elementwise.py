@@ -96,6 +96,18 @@ class ElementwiseMaths:
         """−1, 0 or 1, with slope 0."""
         return piecewise.sign(self)
 
+    def floor(self: Tensor) -> Tensor:
+        """Rounded down, with slope 0."""
+        return piecewise.floor(self)
+
+    def round(self: Tensor) -> Tensor:
+        """The nearest whole number, or at a tie the even one, with slope 0."""
+        return piecewise.round(self)
+
+    def rsqrt(self: Tensor) -> Tensor:
+        """1/√x."""
+        return self**-0.5
+
     def sqrt(self: Tensor) -> Tensor:
         """√x."""
         return arithmetic.sqrt(self)

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 
 class Fields(Operand):
-    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_requires_grad", "_view")
+    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_requires_grad", "_spent", "_view")
     _data: Array
     _node: Node | None  # None until the tensor requires grad or gets a name
     _requires_grad: bool
     _grad: Tensor | None
     _view: View | None
+    _spent: object  # set on gradients only; see stale.py

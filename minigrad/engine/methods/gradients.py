@@ -56,6 +56,8 @@ class Gradients(Fields):
     @grad.setter
     def grad(self: Tensor, value: TensorLike | None) -> None:
         self._grad = None if value is None else self._as_gradient(value)
+        if self._grad is not None:
+            self._grad._spent = None
 
     def retain_grad(self: Tensor) -> None:
         """Do nothing: every tensor keeps its `.grad`."""
@@ -112,11 +114,17 @@ class Gradients(Fields):
 
     def _accumulate(self: Tensor, grad: Tensor) -> None:
         if (old := self._grad) is None:
-            self._grad = grad
+            self._grad, grad._spent = grad, None
         elif (total := old + grad)._requires_grad or old._requires_grad:
-            self._grad = total
+            self._grad, total._spent = total, old._spent
         else:  # whoever holds the old `.grad` still holds the gradient
             old._data = total._data
+
+    def _clear_grad(self: Tensor, set_to_none: bool) -> None:
+        if set_to_none:
+            self.grad = None
+        elif (grad := self.grad) is not None:
+            self.grad = (grad.detach().clone() if grad._requires_grad else grad).zero_()
 
     def _own_node(self: Tensor) -> Node:
         if self._node is None:

@@ -72,6 +72,12 @@ class Indexing:
             raise ValueError(f"chunks must be at least 1, not {chunks}")
         return self.split(-(-self.size(dim) // chunks) or [0] * chunks, dim)
 
+    @numpy_spelling
+    def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+        """Each slice along `dim`, without that axis."""
+        before = (slice(None),) * axis_of(self, dim)
+        return tuple(self[(*before, i)] for i in range(self.size(dim)))
+
     def flip(
         self: Tensor,
         *which: int | Sequence[int],

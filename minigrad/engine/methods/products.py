@@ -38,6 +38,22 @@ class Products:
     def __rmatmul__(self: Tensor, other: TensorLike) -> Tensor:
         return self._beside(other) @ self
 
+    def mm(self: Tensor, mat2: TensorLike) -> Tensor:
+        """The product of two matrices."""
+        other = self._beside(mat2)
+        if (self.ndim, other.ndim) != (2, 2):
+            raise ValueError(f"mm needs two matrices, not {describe(self)} and {describe(other)}")
+        return self @ other
+
+    def bmm(self: Tensor, mat2: TensorLike) -> Tensor:
+        """The products of two equally long stacks of matrices."""
+        other = self._beside(mat2)
+        if (self.ndim, other.ndim) != (3, 3) or len(self) != len(other):
+            raise ValueError(
+                f"bmm needs (B, n, m) and (B, m, p), not {describe(self)} and {describe(other)}"
+            )
+        return self @ other
+
     def dot(self: Tensor, tensor: TensorLike) -> Tensor:
         """Σ a_i b_i, of two vectors."""
         return self @ _second_vector("dot", self, tensor)

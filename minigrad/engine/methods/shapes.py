@@ -33,6 +33,10 @@ class Shapes:
         """The same as `reshape`."""
         return self.reshape(*shape)
 
+    def view_as(self: Tensor, other: Tensor) -> Tensor:
+        """In the shape of `other`."""
+        return self.reshape(other.shape)
+
     def contiguous(self: Tensor) -> Tensor:
         """The same values. No op here needs it; it is for code written for PyTorch."""
         return self if self._data.flags.c_contiguous else self.clone()
@@ -97,3 +101,19 @@ class Shapes:
     ) -> Tensor:
         """The same as `broadcast_to`."""
         return self.broadcast_to(_one_way(lengths, size))
+
+    def expand_as(self: Tensor, other: Tensor) -> Tensor:
+        """Broadcast to the shape of `other`."""
+        return self.broadcast_to(other.shape)
+
+    def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+        """Tiled this many times along each axis, as by np.tile."""
+        counts = sizes(repeats)
+        if len(counts) < self.ndim or min(counts, default=0) < 0:
+            raise ValueError(
+                f"repeat needs a count for each axis of {describe(self)}, not {counts}"
+            )
+        pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape, strict=True))
+        spaced = self.reshape([length for _, n in pairs for length in (1, n)])
+        tiled = spaced.broadcast_to([length for pair in pairs for length in pair])
+        return shapes.reshape(tiled, shape=tuple(count * n for count, n in pairs))

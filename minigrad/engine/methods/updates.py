@@ -15,9 +15,10 @@ from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
 from minigrad.engine.methods.fields import Fields
 from minigrad.engine.mode import mode
-from minigrad.ops import identity, indexing
+from minigrad.ops import identity, indexing, random
 from minigrad.ops.indexing import Key
-from minigrad.ops.op import Array
+from minigrad.ops.op import Array, Op
+from minigrad.ops.random import default_stream
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -56,7 +57,9 @@ class Updates(Fields):
                     f"{describe(self)} cannot take {new.dtype} data of shape {new.shape}"
                 )
             fits = self._grad is not None and new.shape == self.shape
-            self._grad = identity.detach(self._grad).to(new.dtype) if fits else None
+            grad = identity.detach(self._grad).to(new.dtype) if fits else None
+            self._data = new._data
+            self.grad = grad
         self._data, self._view = new._data, None
         if self._node and self._node.shape != new.shape:
             old, self._node = self._node, Node(self)
@@ -134,6 +137,19 @@ class Updates(Fields):
     def zero_(self: Tensor) -> Tensor:
         """Set every entry to 0."""
         return self.copy_(0)
+
+    def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /) -> Tensor:
+        """Draw every entry from [a, b)."""
+        return self.copy_(a + (b - a) * self._drawn(random.uniform))
+
+    def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+        """Draw every entry from a normal distribution."""
+        return self.copy_(mean + std * self._drawn(random.normal))
+
+    def _drawn(self: Tensor, op: Op) -> Tensor:
+        return self._apply(
+            op, (), {"stream": default_stream, "shape": self.shape, "dtype": self.dtype}
+        )
 
     def _viewed(self: Tensor, view: Tensor, how: Any = None) -> Tensor:
         parent = weakref.ref(self)

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.nn.functional.logits import expect_logits
 from minigrad.ops import guards, losses, sigmoids
 from minigrad.ops.arithmetic import weigh
 
@@ -40,6 +41,7 @@ def cross_entropy(
     `label_smoothing` mixes that much of the uniform distribution into p.
     """
     z, labels = as_tensor(input), as_tensor(target)
+    expect_logits(z, "cross_entropy")
     plain = (
         weight is size_average is reduce is None and label_smoothing == 0 and reduction == "mean"
     )
@@ -93,7 +95,9 @@ def nll_loss(
 ) -> Tensor:
     """−log q_true, where `input` holds log q and `target` class indices."""
     unsupported("nll_loss", size_average=size_average, reduce=reduce)
-    return _of_labels(as_tensor(input), as_tensor(target), weight, ignore_index, reduction)
+    log_q = as_tensor(input)
+    expect_logits(log_q, "nll_loss", "It wants the logs of probabilities: use log_softmax")
+    return _of_labels(log_q, as_tensor(target), weight, ignore_index, reduction)
 
 
 def binary_cross_entropy(
@@ -126,6 +130,7 @@ def binary_cross_entropy_with_logits(
     """
     unsupported("binary_cross_entropy_with_logits", size_average=size_average, reduce=reduce)
     y, p = _paired("binary_cross_entropy_with_logits", input, target)
+    expect_logits(y, "binary_cross_entropy_with_logits")
     if pos_weight is None:
         each = losses.bce_with_logits(y, _binary(p))
     else:
@@ -173,7 +178,41 @@ def mse_loss(
     """(input − target)². With `weight`, the mean is a weighted one."""
     unsupported("mse_loss", size_average=size_average, reduce=reduce)
     prediction, truth = _paired("mse_loss", input, target)
-    each = _weighted((prediction - truth).square(), weight)
+    return _averaged((prediction - truth).square(), weight, reduction)
+
+
+def l1_loss(
+    input: TensorLike,
+    target: TensorLike,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    weight: TensorLike | None = None,
+) -> Tensor:
+    """|input − target|. With `weight`, the mean is a weighted one."""
+    unsupported("l1_loss", size_average=size_average, reduce=reduce)
+    prediction, truth = _paired("l1_loss", input, target)
+    return _averaged((prediction - truth).abs(), weight, reduction)
+
+
+def huber_loss(
+    input: TensorLike,
+    target: TensorLike,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: TensorLike | None = None,
+) -> Tensor:
+    """e²/2 for an error e within ±δ, and δ(|e| − δ/2) beyond."""
+    if not delta > 0:
+        raise ValueError(f"delta must be above 0, not {delta}")
+    prediction, truth = _paired("huber_loss", input, target)
+    error = prediction - truth
+    held = error.clamp(-delta, delta)
+    return _reduced(_weighted(held * (error - held / 2), weight), reduction)
+
+
+def _averaged(each: Tensor, weight: TensorLike | None, reduction: str) -> Tensor:
+    each = _weighted(each, weight)
     if weight is not None and reduction == "mean":
         return each.sum() / each._beside(weight).expand(each.shape).sum()
     return _reduced(each, reduction)

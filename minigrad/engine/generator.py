@@ -1,0 +1,74 @@
+"""Where random numbers come from."""
+
+import json
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from minigrad.engine.devices import Device, on_cpu
+from minigrad.engine.mode import mode
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.op import Op
+from minigrad.ops.random import Stream, default_stream
+
+
+class Generator:
+    """A stream of random numbers of your own, to pass as `generator=`. It is NumPy's PCG64."""
+
+    def __init__(self, device: Device = "cpu") -> None:
+        on_cpu(device)
+        self._stream = Stream()
+
+    def manual_seed(self, seed: int) -> Self:
+        """Make the draws that follow repeatable."""
+        return self._restart(np.random.default_rng(operator.index(seed) % 2**64))
+
+    def get_state(self) -> Tensor:
+        """Where the stream stands, as bytes for `set_state`."""
+        return Tensor._convert(
+            np.frombuffer(json.dumps(self._stream.rng.bit_generator.state).encode(), "B")
+        )
+
+    def set_state(self, new_state: TensorLike) -> Self:
+        """Go back to where `get_state` was called."""
+        rng = np.random.default_rng()
+        try:
+            rng.bit_generator.state = json.loads(Tensor._convert(new_state).numpy().tobytes())
+        except (ValueError, TypeError, KeyError):
+            raise ValueError("this is not a random state that minigrad gave out") from None
+        return self._restart(rng)
+
+    def _restart(self, rng: Any) -> Self:
+        if watcher := mode.get()[1]:
+            watcher.side_effect("seeding a generator")
+        self._stream._rng = rng
+        return self
+
+
+default_generator = Generator()
+default_generator._stream = default_stream
+
+
+def manual_seed(seed: int) -> Generator:
+    """Make the draws that follow repeatable."""
+    return default_generator.manual_seed(seed)
+
+
+def get_rng_state() -> Tensor:
+    """Where the random numbers stand, to keep in a checkpoint."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: TensorLike) -> None:
+    """Carry on from where `get_rng_state` was called."""
+    default_generator.set_state(new_state)
+
+
+def draw(op: Op, generator: Generator | None, *operands: Tensor, **params: Any) -> Tensor:
+    if not isinstance(generator, Generator | None):
+        raise TypeError(f"generator must be an mg.Generator, not a {type(generator).__name__}")
+    first = operands[0] if operands else Tensor._wrap(np.float64(0))
+    return first._apply(
+        op, operands, {"stream": (generator or default_generator)._stream, **params}
+    )

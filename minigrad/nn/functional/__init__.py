@@ -1,0 +1,41 @@
+"""Layers, activations and losses as functions. Use it as `import minigrad.nn.functional as F`."""
+
+from minigrad.engine.functions import log_softmax, sigmoid, softmax, tanh
+from minigrad.nn.functional.activations import (
+    elu,
+    gelu,
+    leaky_relu,
+    logsigmoid,
+    relu,
+    silu,
+    softplus,
+)
+from minigrad.nn.functional.convolution import avg_pool2d, conv1d, conv2d, max_pool2d
+from minigrad.nn.functional.layers import (
+    dropout,
+    embedding,
+    linear,
+    pad,
+    scaled_dot_product_attention,
+)
+from minigrad.nn.functional.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    one_hot,
+)
+from minigrad.nn.functional.normalization import batch_norm, layer_norm, normalize
+
+__all__ = [
+    "linear", "embedding", "conv1d", "conv2d", "max_pool2d", "avg_pool2d", "dropout", "pad",
+    "layer_norm", "batch_norm", "normalize", "scaled_dot_product_attention",
+    "relu", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh", "softplus", "logsigmoid",
+    "softmax", "log_softmax",
+    "one_hot", "cross_entropy", "nll_loss", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "kl_div", "mse_loss", "l1_loss", "huber_loss",
+]  # fmt: skip

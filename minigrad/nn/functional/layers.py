@@ -1,0 +1,139 @@
+"""Linear maps, embeddings, dropout, padding and attention."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigrad.engine.creation import as_tensor, as_tensors
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.random import rand
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops import guards, indexing, products
+
+
+def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+    """xWᵀ + b, over the last axis of x. The weight has shape (out_features, in_features)."""
+    if not (isinstance(input, Tensor) and isinstance(weight, Tensor)):
+        input, weight = as_tensors(input, weight)
+    shape, matrix = input._data.shape, weight._data.shape
+    if len(matrix) != 2 or shape[-1:] != matrix[1:]:
+        raise ValueError(
+            f"a linear layer whose weight has shape {matrix} needs (out_features, in_features)"
+            f" there, and in_features along its input's last axis, but got {describe(input)}"
+        )
+    if len(shape) != 2:
+        rows = linear(input.reshape(math.prod(shape[:-1]), shape[-1]), weight, bias)
+        return rows.reshape(*shape[:-1], matrix[0])
+    if bias is None:
+        return input @ weight.T
+    return input._apply(products.linear, (input, weight, bias), {})
+
+
+def embedding(
+    input: TensorLike,
+    weight: TensorLike,
+    padding_idx: int | None = None,
+    max_norm: None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` at these indices. The row at `padding_idx` gets no gradient."""
+    unsupported(
+        "embedding",
+        max_norm=max_norm,
+        scale_grad_by_freq=scale_grad_by_freq or None,
+        sparse=sparse or None,
+    )
+    table = as_tensor(weight)
+    if table.ndim != 2 or not -len(table) <= (padding_idx or 0) < len(table):
+        raise ValueError(f"{describe(table)} is no table with a row {padding_idx or 0}")
+    indices = guards.labels(as_tensor(input), classes=len(table), what="index")
+    rows = indexing.index(table, indices, key=(indexing.ARRAY,))
+    if padding_idx is None:
+        return rows
+    return rows.where((indices != padding_idx % len(table)).unsqueeze(-1), rows.detach())
+
+
+def dropout(
+    input: TensorLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """In training, zero each entry with probability p, and scale the rest by 1/(1 − p)."""
+    x = as_tensor(input)
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropout must be between 0 and 1, not {p}")
+    if not training or p == 0:
+        return x
+    kept = (rand(size=x.shape, dtype=np.float32) >= p).to(x._floats().dtype)
+    out = x * (kept * (1 / (1 - p) if p < 1 else 0))
+    return x._become(out) if inplace else out
+
+
+def pad(
+    input: TensorLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Lengthen the last axes: `pad` is (before, after) for the last, then for the one before it.
+
+    `mode` is "constant" (`value`, or 0), "reflect", "replicate" or "circular". Less than 0 crops.
+    """
+    x = as_tensor(input)
+    modes = {"constant": "", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise ValueError(
+            f"pad needs two numbers for each axis that it pads of {describe(x)}: {pad}"
+        )
+    if mode not in modes or (value and mode != "constant"):
+        raise ValueError(f'mode must be one of {list(modes)}, and only "constant" takes a value')
+    inside = [slice(None)] * x.ndim
+    shape = list(x.shape)
+    for k, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
+        axis, n = x.ndim - 1 - k, x.shape[-1 - k]
+        if n + min(before, 0) + min(after, 0) < 0 or (
+            mode == "reflect" and max(before, after) >= n
+        ):
+            raise ValueError(
+                f"dim {axis} of {describe(x)} is too short for the padding {before, after}"
+            )
+        if before < 0 or after < 0:
+            x = x[indexing.along(axis, slice(max(-before, 0), n + min(after, 0)))]
+        before, after, n = max(before, 0), max(after, 0), x.shape[axis]
+        inside[axis], shape[axis] = slice(before, before + n), before + n + after
+        if mode != "constant":
+            x = x[(slice(None),) * axis + (np.pad(np.arange(n), (before, after), modes[mode]),)]  # type: ignore[call-overload]
+    if mode != "constant":
+        return x
+    if not value:
+        return indexing.scatter_add(x, key=tuple(inside), shape=tuple(shape))
+    return indexing.put(np.full(shape, value, x.dtype), x, key=tuple(inside))
+
+
+def scaled_dot_product_attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """softmax(QKᵀ/√d + mask) V. A boolean mask is true where a query may look.
+
+    With `is_causal`, a query sees no later key. A query that may look nowhere gives 0.
+    """
+    unsupported("scaled_dot_product_attention", enable_gqa=enable_gqa or None)
+    if is_causal and attn_mask is not None:
+        raise ValueError("pass either attn_mask or is_causal=True, not both")
+    q, k, v = as_tensors(query, key, value)
+    scores = (q * (q.shape[-1] ** -0.5 if scale is None else scale)) @ k.mT
+    if is_causal:
+        scores = scores + np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
+    if attn_mask is None:
+        return dropout(scores.softmax(-1), dropout_p) @ v
+    mask = as_tensor(attn_mask)
+    if mask.dtype.kind not in "bf":
+        raise TypeError("attn_mask must be booleans, or floats to add to the scores; use bool()")
+    scores = scores.where(mask, -math.inf) if mask.dtype == bool else scores + mask.to(scores.dtype)
+    blind = (scores == -math.inf).all(-1, True)
+    return dropout(scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0), dropout_p) @ v

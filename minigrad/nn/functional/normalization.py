@@ -1,0 +1,91 @@
+"""Bringing values to a standard size."""
+
+from collections.abc import Sequence
+
+from minigrad.engine.arguments import Dims, numpy_spelling, sizes
+from minigrad.engine.creation import as_tensor
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.mode import no_grad
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.op import Shape
+
+
+@numpy_spelling
+def normalize(
+    input: TensorLike, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None
+) -> Tensor:
+    """x / max(‖x‖_p, eps)."""
+    unsupported("normalize", out=out)
+    x = as_tensor(input)
+    return x / x.norm(p, dim, True).clamp(eps)
+
+
+def layer_norm(
+    input: TensorLike,
+    normalized_shape: int | Sequence[int],
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-05,
+) -> Tensor:
+    """(x − mean) / √(var + eps) · weight + bias, over the last axes of each sample."""
+    x, shape = as_tensor(input), sizes((normalized_shape,))
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm needs the last axes to be {shape}, but got {describe(x)}")
+    centred, _, variance = _moments(x, tuple(range(x.ndim - len(shape), x.ndim)))
+    return _affine(centred * (variance + eps) ** -0.5, weight, bias, shape)
+
+
+def batch_norm(
+    input: TensorLike,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-05,
+) -> Tensor:
+    """(x − mean) / √(var + eps) · weight + bias, for each channel (axis 1).
+
+    In training, it uses the batch's own mean and variance, and moves the running ones `momentum`
+    of the way towards them. Otherwise it uses the running ones.
+    """
+    x = as_tensor(input)
+    for given in (running_mean, running_var, weight, bias):
+        if x.ndim < 2 or (given is not None and as_tensor(given).shape != x.shape[1:2]):
+            raise ValueError(
+                f"{describe(given)} is not one number for each channel (axis 1) of {describe(x)}"
+            )
+    shape = (x.shape[1], *[1] * (x.ndim - 2))
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("outside training, batch_norm needs running_mean and running_var")
+        scale = (as_tensor(running_var).reshape(shape) + eps) ** -0.5
+        return _affine((x - running_mean.reshape(shape)) * scale, weight, bias, shape)
+    if (n := x.numel() // x.shape[1]) < 2:
+        raise ValueError(
+            "in training, batch_norm needs more than one value for each channel, but got"
+            f" {describe(x)}. Call model.eval(), or give the DataLoader drop_last=True"
+        )
+    centred, mean, variance = _moments(x, (0, *range(2, x.ndim)))
+    out = _affine(centred * (variance + eps) ** -0.5, weight, bias, shape)
+    with no_grad():
+        for running, seen in [(running_mean, mean), (running_var, variance * (n / (n - 1)))]:
+            if running is not None:
+                running._become((1 - momentum) * running + momentum * seen.flatten())
+    return out
+
+
+def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    mean = x.mean(axes, True)
+    centred = x - mean
+    return centred, mean, centred.square().mean(axes, True)
+
+
+def _affine(x: Tensor, weight: TensorLike | None, bias: TensorLike | None, shape: Shape) -> Tensor:
+    def fitted(given: TensorLike) -> Tensor:
+        tensor = x._beside(given)
+        return tensor if tensor.shape == shape else tensor.reshape(shape)
+
+    x = x if weight is None else x * fitted(weight)
+    return x if bias is None else x + fitted(bias)

@@ -1,0 +1,149 @@
+"""Starting values for parameters. Each function fills its tensor, unrecorded, and returns it."""
+
+import math
+
+import numpy as np
+
+from minigrad.engine.errors import describe
+from minigrad.engine.generator import Generator
+from minigrad.engine.mode import no_grad
+from minigrad.engine.random import rand, randn
+from minigrad.engine.tensor import Tensor
+
+__all__ = [
+    "calculate_gain", "constant_", "zeros_", "ones_", "eye_", "uniform_", "normal_",
+    "trunc_normal_", "xavier_uniform_", "xavier_normal_", "kaiming_uniform_", "kaiming_normal_",
+    "orthogonal_",
+]  # fmt: skip
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that makes up for what this activation loses. `param` is leaky_relu's slope."""
+    slope = 0.01 if param is None else param
+    gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0) | {
+        "tanh": 5 / 3, "relu": 2**0.5, "leaky_relu": (2 / (1 + slope**2)) ** 0.5, "selu": 3 / 4,
+    }  # fmt: skip
+    if nonlinearity not in gains:
+        raise ValueError(f"nonlinearity must be one of {list(gains)}, not {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+@no_grad
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """All `val`."""
+    return tensor.fill_(val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    """All 0."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    """All 1."""
+    return constant_(tensor, 1)
+
+
+@no_grad
+def eye_(tensor: Tensor) -> Tensor:
+    """The identity matrix."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_ needs a matrix, not {describe(tensor)}")
+    return tensor.copy_(np.eye(len(tensor), tensor.shape[1]))
+
+
+@no_grad
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Uniform on [a, b)."""
+    return tensor.copy_(
+        a + (b - a) * rand(size=tensor.shape, generator=generator, dtype=tensor.dtype)
+    )
+
+
+@no_grad
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Normal."""
+    return tensor.copy_(
+        mean + std * randn(size=tensor.shape, generator=generator, dtype=tensor.dtype)
+    )
+
+
+@no_grad
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, within [a, b]."""
+    from statistics import NormalDist  # slow to import
+
+    normal = NormalDist(mean, std)
+    shares = uniform_(
+        tensor.detach().double().clone(), normal.cdf(a), normal.cdf(b), generator
+    ).numpy()
+    return tensor.copy_(np.clip(np.vectorize(normal.inv_cdf, "d")(shares), a, b))
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Uniform, with variance gain² · 2/(fan_in + fan_out)."""
+    bound = gain * math.sqrt(6 / sum(_fans(tensor).values()))
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Normal, with variance gain² · 2/(fan_in + fan_out)."""
+    return normal_(tensor, 0, gain * math.sqrt(2 / sum(_fans(tensor).values())), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Uniform, with variance gain²/fan. `a` is leaky_relu's slope."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, with variance gain²/fan. `a` is leaky_relu's slope."""
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+@no_grad
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Orthonormal rows (or columns, if there are fewer of those), times `gain`."""
+    shape = (len(tensor), _fans(tensor)["fan_in"])
+    q, r = np.linalg.qr(randn(max(shape), min(shape), generator=generator, dtype=float).numpy())
+    q *= gain * np.sign(np.diag(r))  # without the signs, not every rotation is equally likely
+    return tensor.copy_((q if q.shape == shape else q.T).reshape(tensor.shape))
+
+
+def _fans(weight: Tensor) -> dict[str, int]:
+    if weight.ndim < 2:
+        raise ValueError(f"{describe(weight)} has no fan-in and fan-out: it needs two axes or more")
+    window = math.prod(weight.shape[2:])
+    return {"fan_in": weight.shape[1] * window, "fan_out": weight.shape[0] * window}
+
+
+def _kaiming_std(weight: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    if mode not in (fans := _fans(weight)):
+        raise ValueError(f'mode must be "fan_in" or "fan_out", not {mode!r}')
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))

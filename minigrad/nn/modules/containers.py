@@ -1,0 +1,160 @@
+"""Modules that hold other modules, where `parameters()` will find them."""
+
+import operator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, ClassVar, Self
+
+from minigrad.engine.errors import describe
+from minigrad.nn.modules.module import Module, Parameter
+
+
+class _Listed(Module):
+    _holds: ClassVar[type] = Module
+
+    def __len__(self) -> int:
+        return len(self._own(self._holds))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._own(self._holds).values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        held = self._own(self._holds)
+        if not isinstance(index, slice):
+            return list(held.values())[operator.index(index)]
+        return type(self)().extend(list(held.values())[index])
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self._register(list(self._own(self._holds))[index], item, self._holds)
+
+    def __delitem__(self, index: int | slice) -> None:
+        items = list(self)
+        del items[index]
+        self._refill(items)
+
+    def __iadd__(self, items: Iterable[Any]) -> Self:
+        return self.extend(items)
+
+    def append(self, item: Any) -> Self:
+        """Add one at the end."""
+        self._register(str(len(self)), self._checked(item), self._holds)
+        return self
+
+    def extend(self, items: Iterable[Any]) -> Self:
+        """Add several at the end."""
+        for item in list(map(self._checked, items)):
+            self.append(item)
+        return self
+
+    def insert(self, index: int, item: Any) -> Self:
+        """Add one before this position."""
+        items = list(self)
+        items.insert(index, self._checked(item))
+        return self._refill(items)
+
+    def _refill(self, items: list[Any]) -> Self:
+        for name in self._own(self._holds):
+            delattr(self, name)
+        return self.extend(items)
+
+    def _checked(self, item: Any) -> Any:
+        if not isinstance(item, self._holds):
+            hint = (
+                "; unpack it with *"
+                if isinstance(item, list)
+                else "; is a () missing?" * isinstance(item, type)
+            )
+            raise TypeError(
+                f"{type(self).__name__} holds {self._holds.__name__}s, not {describe(item)}{hint}"
+            )
+        return item
+
+
+class Sequential(_Listed):
+    """Passes its input through each module in turn. Give it modules, or one dict of them."""
+
+    def __init__(self, *args: Any) -> None:
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            for name, module in args[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(args)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):  # the names are kept, and so the state_dict's keys
+            return Sequential(dict(list(self._own(Module).items())[index]))
+        return super().__getitem__(index)
+
+    def append(self, item: Any) -> Self:
+        """Add one at the end."""
+        free = next(str(k) for k in range(len(self), 2 * len(self) + 1) if str(k) not in vars(self))
+        self.add_module(free, self._checked(item))
+        return self
+
+    def forward(self, input: Any) -> Any:
+        for module in vars(self).values():
+            if isinstance(module, Module):
+                input = module(input)
+        return input
+
+
+class ModuleList(_Listed):
+    """A list of modules."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        self.extend(modules or ())
+
+
+class ParameterList(_Listed):
+    """A list of parameters."""
+
+    _holds = Parameter
+
+    def __init__(self, values: Iterable[Parameter] | None = None) -> None:
+        self.extend(values or ())
+
+
+class ModuleDict(Module):
+    """A dict of modules, by name."""
+
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
+        self.update(modules or {})
+
+    def __getitem__(self, key: str) -> Any:
+        return self._own(Module)[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._own(Module).keys()
+
+    def values(self) -> ValuesView[Any]:
+        """The modules."""
+        return self._own(Module).values()
+
+    def items(self) -> ItemsView[str, Any]:
+        """The names with their modules."""
+        return self._own(Module).items()
+
+    def pop(self, key: str) -> Any:
+        """Remove a module, and return it."""
+        module = self[key]
+        delattr(self, key)
+        return module
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Add or replace these."""
+        for key, module in dict(modules).items():
+            self[key] = module

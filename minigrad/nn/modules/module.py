@@ -1,0 +1,320 @@
+"""Module and Parameter."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from minigrad.engine.devices import Device, dtype_among
+from minigrad.engine.dtypes import as_dtype
+from minigrad.engine.errors import describe, warn
+from minigrad.engine.mode import mode
+from minigrad.engine.tensor import Tensor, TensorLike
+
+MOST_LAYERS = 1000  # a longer list holds data
+
+
+class Parameter(Tensor):
+    """A tensor that a Module trains: assign one to an attribute, and `parameters()` finds it."""
+
+    def __init__(self, data: TensorLike = (), requires_grad: bool = True) -> None:
+        given = Tensor._convert(data)
+        self._data, self._requires_grad = given._data, False
+        self._node = self._grad = self._view = None
+        self.requires_grad, self.name = requires_grad, given.name
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """A model, or a part of one. Subclass it, assign layers in `__init__`, and define `forward`.
+
+    Its parameters and children are simply those of its attributes that are Parameters and Modules.
+    """
+
+    training = True
+    _buffers: Mapping[str, bool] = MappingProxyType({})  # whether each is saved
+    _edits = 0  # so that a compiled step can tell that a layer or a setting has been replaced
+    _has_warned = False
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What the module computes. Call the module itself, as in `model(x)`."""
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
+        return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"{name} is a Parameter, and would stop being trained as {describe(value)}."
+                f" Assign nn.Parameter(...), or set {name}.data"
+            )
+        if watcher := mode.get()[1]:
+            watcher.assign(self, name)
+        object.__setattr__(self, name, value)
+        if name != "training" and value is not old and not watcher:
+            vars(self)["_edits"] = self._edits + 1
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        vars(self)["_edits"] = self._edits + 1
+
+    def register_buffer(
+        self, name: str, tensor: TensorLike | None, persistent: bool = True
+    ) -> None:
+        """Keep a tensor that is not trained, but is converted and (if `persistent`) saved."""
+        self._register(name, None if tensor is None else Tensor._convert(tensor), Tensor)
+        vars(self)["_buffers"] = {**self._buffers, name: persistent}
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """The same as assigning it."""
+        self._register(name, param, Parameter)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """The same as assigning it."""
+        self._register(name, module, Module)
+
+    def _register(self, name: str, value: Any, kind: type) -> None:
+        if not isinstance(value, kind | None):
+            raise TypeError(f"{name!r} must be a {kind.__name__}, not {describe(value)}")
+        if not isinstance(name, str) or not name or "." in name or hasattr(type(self), name):
+            raise KeyError(f"{name!r} cannot be a name: it is empty, has a dot, or is a method's")
+        setattr(self, name, value)
+
+    def _own(self, kind: type) -> dict[str, Any]:
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
+        return {name: x for name, x in vars(self).items() if isinstance(x, kind)}
+
+    def _own_buffers(self) -> dict[str, Tensor]:
+        return {name: x for name, x in self._own(Tensor).items() if name in self._buffers}
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly within this one, with their names."""
+        return _once(iter(self._own(Module).items()))
+
+    def children(self) -> Iterator[Module]:
+        """The modules directly within this one."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all within it, with their dotted names."""
+        memo = set() if memo is None else memo
+        if self not in memo:
+            memo = memo if remove_duplicate else set(memo)
+            memo.add(self)
+            yield prefix, self
+            for name, child in self._own(Module).items():
+                yield from child.named_modules(memo, _dotted(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and all within it."""
+        return (module for _, module in self.named_modules())
+
+    def _named(
+        self, own: Callable[[Module], dict[str, Any]], prefix: str, recurse: bool, once: bool
+    ) -> Iterator[tuple[str, Any]]:
+        modules = self.named_modules(None, prefix, once) if recurse else [(prefix, self)]
+        found = ((_dotted(path, name), x) for path, m in modules for name, x in own(m).items())
+        return _once(found) if once else found
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter, with its dotted name. One that is tied comes once."""
+        found = list(self._named(lambda m: m._own(Parameter), prefix, recurse, remove_duplicate))
+        if recurse and not self._has_warned:
+            _warn_of_hidden_layers(self, {parameter for _, parameter in found})
+        return iter(found)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Each parameter: what an optimizer is given."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer, with its dotted name."""
+        return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer, such as a batch norm's running mean."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch norm to their training behaviour, here and within."""
+        if not isinstance(mode, bool):
+            raise TypeError(f"train takes True or False, not {describe(mode)}; it runs no training")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """The same as `train(False)`."""
+        return self.train(False)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear each parameter's gradient."""
+        for parameter in self.parameters():
+            parameter._clear_grad(set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Unfreeze or freeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on each module within, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def to(self, *targets: Any, device: Device = None, dtype: Any = None) -> Self:
+        """Convert the floating-point parameters and buffers. The device must be the CPU."""
+        if (dtype := dtype_among(*targets, device, dtype)) is not None:
+            if as_dtype(dtype).kind != "f":
+                raise TypeError(f"a module's dtype must be a floating-point one, not {dtype}")
+            for tensor in (*self.parameters(), *self.buffers()):
+                if tensor.is_floating_point():
+                    tensor.data = tensor.detach().to(dtype)
+        return self
+
+    def float(self) -> Self:
+        """The same as `to(mg.float32)`."""
+        return self.to(np.float32)
+
+    def double(self) -> Self:
+        """The same as `to(mg.float64)`."""
+        return self.to(np.float64)
+
+    def cpu(self) -> Self:
+        """Itself."""
+        return self
+
+    def _saved(self) -> dict[str, Tensor]:
+        kept = {name: x for name, x in self._own_buffers().items() if self._buffers[name]}
+        return self._own(Parameter) | kept
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """The parameters and buffers by name, as they are now: training will not change it."""
+        found = self._named(Module._saved, "", True, False)
+        return {prefix + name: x if keep_vars else x.detach().clone() for name, x in found}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Take these tensors, ours or PyTorch's, or arrays. If any does not fit, take none."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"load_state_dict needs a dict, such as mg.load(path), not {describe(state_dict)}"
+            )
+        own = self.state_dict(keep_vars=True)
+        keys = IncompatibleKeys(
+            [key for key in own if key not in state_dict],
+            [key for key in state_dict if key not in own],
+        )
+        values = {
+            key: Tensor._convert(state_dict[key], own[key].dtype)
+            for key in own
+            if key in state_dict
+        }
+        faults = [
+            f"{key} has shape {value.shape} there, and {own[key].shape} here"
+            for key, value in values.items()
+            if value.shape != own[key].shape
+        ]
+        if strict:
+            kinds = zip(("Missing", "Unexpected"), keys, strict=True)
+            faults += [
+                f"{kind} keys: {', '.join(map(repr, these))}" for kind, these in kinds if these
+            ]
+        if faults:
+            heading = (
+                f"the state_dict does not fit this {type(self).__name__}, so nothing was loaded:"
+            )
+            raise RuntimeError("\n  ".join([heading, *faults]))
+        for key, value in values.items():
+            own[key].data = value
+        return keys
+
+    def extra_repr(self) -> str:
+        """The settings to show when the module is printed."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}" for name, child in self._own(Module).items()]
+        if not lines:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = textwrap.indent("\n".join(filter(None, [self.extra_repr(), *lines])), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+class Layer(Module):
+    """One of our own modules. It keeps each argument of `__init__` under the same name."""
+
+    def extra_repr(self) -> str:
+        ours = next(c for c in type(self).__mro__ if c.__module__.startswith("minigrad."))
+        shown = []
+        for name, argument in inspect.signature(ours).parameters.items():
+            value = vars(self).get(name, argument.default)
+            value = isinstance(value, Tensor) or bool(value) if name == "bias" else value
+            same = isinstance(value, tuple) and set(value) == {argument.default}
+            if not isinstance(value, Tensor) and not same and value != argument.default:
+                shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+
+def _dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _once(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, x in pairs:
+        if id(x) not in seen:
+            seen.add(id(x))
+            yield name, x
+
+
+def _warn_of_hidden_layers(root: Module, found: set[Parameter]) -> None:
+    for module in root.modules():
+        for name, held in vars(module).items():
+            if isinstance(held, list | tuple | dict | set) and any(
+                p.requires_grad and p not in found for p in _within(held, 3)
+            ):
+                vars(root)["_has_warned"] = True
+                return warn(
+                    f"{type(module).__name__}.{name} is a plain {type(held).__name__}, so"
+                    " parameters() misses what is in it, which will be neither trained nor saved."
+                    " Use nn.ModuleList or nn.ModuleDict, or for parameters, nn.ParameterList"
+                )
+
+
+def _within(held: Any, depth: int) -> Iterator[Parameter]:
+    if isinstance(held, Parameter):
+        yield held
+    elif isinstance(held, Module):
+        yield from (p for module in held.modules() for p in module._own(Parameter).values())
+    elif isinstance(held, list | tuple | dict | set) and depth and len(held) <= MOST_LAYERS:
+        for item in held.values() if isinstance(held, dict) else held:
+            yield from _within(item, depth - 1)

@@ -1,0 +1,164 @@
+"""Recurrent layers. Each returns (the output at every step, its last state)."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from minigrad.engine.creation import as_tensor, zeros
+from minigrad.engine.devices import Device
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.functions import cat, stack
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.nn import functional as F
+from minigrad.nn import init
+from minigrad.nn.modules.basic import blank
+from minigrad.nn.modules.module import Layer
+
+State = Sequence[Tensor]  # h, and for an LSTM, c
+
+
+class _Recurrent(Layer):
+    _gates: ClassVar[int]
+    _parts: ClassVar[int] = 1  # of the state
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        unsupported(type(self).__name__, proj_size=proj_size or None)
+        if min(input_size, hidden_size, num_layers) < 1 or not 0 <= dropout <= 1:
+            raise ValueError("the sizes and num_layers must be at least 1, and dropout from 0 to 1")
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.bias, self.batch_first = bias, batch_first
+        self.dropout, self.bidirectional = dropout, bidirectional
+        rows = self._gates * hidden_size
+        for layer in range(num_layers):
+            width = hidden_size * (1 + bidirectional) if layer else input_size
+            shapes = {"weight_ih": (rows, width), "weight_hh": (rows, hidden_size)}
+            for suffix in self._suffixes(layer):
+                for name, shape in (
+                    shapes | dict.fromkeys(["bias_ih", "bias_hh"][: 2 * bias], (rows,))
+                ).items():
+                    setattr(self, name + suffix, blank(*shape, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw them again, uniform within ±1/√hidden_size."""
+        for parameter in self.parameters(recurse=False):
+            init.uniform_(parameter, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+
+    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        raise NotImplementedError
+
+    def forward(self, input: TensorLike, hx: Any = None) -> tuple[Tensor, Any]:
+        x = as_tensor(input)
+        time = int(self.batch_first and x.ndim == 3)
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
+            axes = "batch, steps" if self.batch_first else "steps, batch"
+            raise ValueError(
+                f"{type(self).__name__} needs ({axes}, {self.input_size}), not {describe(x)}"
+            )
+        steps = _steps(x.transpose(0, time))
+        starts, ends = iter(self._starts(hx, steps[0])), list[State]()
+        for layer in range(self.num_layers):
+            steps = [F.dropout(step, self.dropout, self.training and layer > 0) for step in steps]
+            runs = []
+            for suffix, order in zip(self._suffixes(layer), (1, -1), strict=False):
+                states = self._run(steps[::order], next(starts), suffix)
+                runs.append([state[0] for state in states][::order])
+                ends.append(states[-1])
+            steps = [cat(both, -1) for both in zip(*runs, strict=True)] if runs[1:] else runs[0]
+        last = tuple(stack(part) for part in zip(*ends, strict=True))
+        return stack(steps, time), last if self._parts > 1 else last[0]
+
+    def _run(self, steps: Sequence[Tensor], state: State, suffix: str) -> list[State]:
+        of_x, of_h = (
+            (getattr(self, f"weight_{side}{suffix}"), getattr(self, f"bias_{side}{suffix}", None))
+            for side in ("ih", "hh")
+        )
+        return [
+            state := self._cell(F.linear(x, *of_x), F.linear(state[0], *of_h), state) for x in steps
+        ]
+
+    def _starts(self, hx: Any, x: Tensor) -> list[State]:
+        """The first state of each layer and direction."""
+        shape = (self.num_layers * (1 + self.bidirectional), *x.shape[:-1], self.hidden_size)
+        if hx is None:
+            hx = [zeros(shape, dtype=x._floats().dtype)] * self._parts
+        elif self._parts == 1 or not isinstance(hx, tuple | list):
+            hx = [hx]
+        parts = list(map(as_tensor, hx))
+        if [part.shape for part in parts] != [shape] * self._parts:
+            what = "a pair (h, c), each" if self._parts > 1 else "one tensor"
+            given = " and ".join(map(describe, parts))
+            raise ValueError(f"the first state must be {what} of shape {shape}, not {given}")
+        return list(zip(*parts, strict=True))
+
+
+def _steps(x: Tensor) -> list[Tensor]:
+    """Its rows. Each row's gradient is as large as what it was cut from, so cut by halves."""
+    if len(x) <= 8 or not x.requires_grad:
+        return list(x)
+    return _steps(x[: len(x) // 2]) + _steps(x[len(x) // 2 :])
+
+
+class RNN(_Recurrent):
+    """h ← tanh(W_ih x + b_ih + W_hh h + b_hh), or the same with "relu"."""
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f'nonlinearity must be "tanh" or "relu", not {nonlinearity!r}')
+        self.nonlinearity = nonlinearity
+        settings = (bias, batch_first, dropout, bidirectional, 0, device, dtype)
+        super().__init__(input_size, hidden_size, num_layers, *settings)
+
+    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        total = from_x + from_h
+        return [total.tanh() if self.nonlinearity == "tanh" else total.relu()]
+
+
+class LSTM(_Recurrent):
+    """c ← σ(f) c + σ(i) tanh(g), and h ← σ(o) tanh(c). The state is (h, c)."""
+
+    _gates, _parts = 4, 2
+
+    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        i, f, g, o = (from_x + from_h).chunk(4, -1)
+        c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
+        return o.sigmoid() * c.tanh(), c
+
+
+class GRU(_Recurrent):
+    """h ← (1 − z) n + z h, where n = tanh(n_x + r n_h), and r and z are sigmoid gates."""
+
+    _gates = 3
+
+    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        (r_x, z_x, n_x), (r_h, z_h, n_h) = from_x.chunk(3, -1), from_h.chunk(3, -1)
+        z, n = (z_x + z_h).sigmoid(), (n_x + (r_x + r_h).sigmoid() * n_h).tanh()
+        return [(1 - z) * n + z * state[0]]

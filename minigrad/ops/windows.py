@@ -1,0 +1,91 @@
+"""Sliding windows over images. Convolution is then one product, and pooling one reduction.
+
+The windows are laid out as (channel, place in the window, row, column, image). With the images
+last, every copy and every sum runs along long stretches of memory.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.ops.op import Array, Op, Rule, Shape
+from minigrad.ops.piecewise import keep
+from minigrad.ops.reductions import unreduced
+
+
+class Window(NamedTuple):
+    """Each field is a pair, for rows and for columns."""
+
+    size: Shape
+    stride: Shape
+    dilation: Shape
+
+    def positions(self, image: Shape) -> Shape:
+        """How many fit along each side."""
+        sides = zip(image, *self, strict=True)
+        return tuple((n - d * (k - 1) - 1) // s + 1 for n, k, s, d in sides)
+
+    def places(self, image: Shape) -> Iterator[Any]:
+        """For each place in the window, the rows and columns that it visits."""
+        sides = zip(self.positions(image), *self, strict=True)
+        return itertools.product(
+            *([slice(j * d, j * d + (n - 1) * s + 1, s) for j in range(k)] for n, k, s, d in sides)
+        )
+
+
+def _unfold(x: Array, window: Window) -> Array:
+    images, (n, channels, *image) = np.ascontiguousarray(x.transpose(1, 2, 3, 0)), x.shape
+    places = list(window.places(x.shape[2:]))
+    out = np.empty((channels, len(places), *window.positions((*image,)), n), x.dtype)
+    for k, (rows, columns) in enumerate(places):
+        out[:, k] = images[:, rows, columns]
+    return out
+
+
+def _fold(x: Array, window: Window, shape: Shape) -> Array:
+    images = np.zeros((*shape[1:], shape[0]), x.dtype)
+    for k, (rows, columns) in enumerate(window.places(shape[2:])):
+        images[:, rows, columns] += x[:, k]
+    return images.transpose(3, 0, 1, 2)
+
+
+unfold = Op(
+    "unfold",
+    "unfold(x)",
+    _unfold,
+    note="A pixel is in several windows, so it gets the sum of its gradients in each.",
+    x=Rule("fold(g)", lambda g, out, x, window: fold(g, window=window, shape=x.shape)),
+)
+fold: Op = Op(
+    "fold",
+    "fold(x)",
+    _fold,
+    note="Each window reads its gradient from the pixels that it was added to.",
+    x=Rule("unfold(g)", lambda g, out, x, window, shape: unfold(g, window=window)),
+)
+
+
+def _first_winner(x: Array, best: Array) -> Array:
+    won = x == best[:, None]
+    if np.isnan(best).any():
+        won |= np.isnan(x)
+    taken = won[:, 0].copy()
+    for k in range(1, x.shape[1]):
+        np.greater(won[:, k], taken, out=won[:, k])
+        taken |= won[:, k]
+    return won
+
+
+first_winner = Op("first_winner", "first_winner(x)", _first_winner, x=None, best=None)
+max_pool = Op(
+    "max_pool",
+    "max(x, axis=1)",
+    lambda x: np.maximum.reduce(x, 1),
+    note="Only the largest entry of each window gets the gradient; at a tie, the first.",
+    x=Rule(
+        "spread(g) * (x == spread(out))",
+        lambda g, out, x: keep(unreduced(g, x, (1,)), first_winner(x, out)),
+    ),
+)

@@ -1,0 +1,86 @@
+"""The optimizers' settings. Their arithmetic is in updates.py."""
+
+from typing import Any
+
+from minigrad.optim import updates
+from minigrad.optim.optimizer import Optimizer, Params
+
+
+class SGD(Optimizer):
+    """p ← p − lr·g. With momentum μ, v ← μv + g takes the place of g."""
+
+    _update = updates.sgd
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+class Adam(Optimizer):
+    """p ← p − lr·m/(√v + eps), where m and v are running averages of g and g²."""
+
+    _update = updates.adam
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+class AdamW(Adam):
+    """Adam, with weight decay that shrinks p directly and stays out of the averages."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, **_settings(locals()), decoupled_weight_decay=True)
+
+
+class RMSprop(Optimizer):
+    """p ← p − lr·g/(√v + eps), where v is a running average of g²."""
+
+    _update = updates.rmsprop
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {key: x for key, x in arguments.items() if key not in ("self", "params", "__class__")}

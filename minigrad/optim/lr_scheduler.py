@@ -1,0 +1,127 @@
+"""Learning rates that change with time. Call `scheduler.step()` after `optimizer.step()`."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from minigrad.engine.errors import describe
+from minigrad.engine.mode import mode
+from minigrad.optim.optimizer import Optimizer
+
+__all__ = ["LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR"]
+
+
+class LRScheduler:
+    """Subclass this with `get_lr`, which may use `last_epoch` and `base_lrs`."""
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"a scheduler needs an optimizer, not {describe(optimizer)}")
+        groups = optimizer.param_groups
+        if last_epoch != -1 and any("initial_lr" not in group for group in groups):
+            raise KeyError("to resume with last_epoch, first load the optimizer's state_dict")
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        self._step_count = 0
+        self.step()
+
+    def get_lr(self) -> list[float]:
+        """Each group's rate for epoch `last_epoch`."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_lr method")
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's rate, as the last step set it."""
+        return list(self._last_lr)
+
+    def step(self) -> None:
+        """Go on to the next epoch."""
+        if watcher := mode.get()[1]:
+            watcher.side_effect("scheduler.step()")
+        self.last_epoch += 1
+        self._step_count += 1
+        self._last_lr = self.get_lr()
+        for group, lr in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+            group["lr"] = lr
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the schedule stands. The rates themselves are in the optimizer's state_dict."""
+        kept = {key: x for key, x in vars(self).items() if key not in ("optimizer", "lr_lambdas")}
+        return copy.deepcopy(kept)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Carry on from there."""
+        own = self.state_dict()
+        if missing := sorted(own.keys() - state_dict.keys()):
+            raise ValueError(
+                f"this is not the state of a {type(self).__name__}: it lacks {', '.join(missing)}"
+            )
+        if len(state_dict["base_lrs"]) != len(self.base_lrs):
+            raise ValueError("the saved schedule is for another number of parameter groups")
+        vars(self).update(copy.deepcopy({key: state_dict[key] for key in own}))
+
+    def _rates(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+
+class StepLR(LRScheduler):
+    """Multiplies the rate by `gamma` every `step_size` epochs."""
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        if step_size < 1:
+            raise ValueError(f"step_size must be at least 1, not {step_size}")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        due = self._step_count > 1 and self.last_epoch % self.step_size == 0
+        return [lr * self.gamma if due else lr for lr in self._rates()]
+
+
+class CosineAnnealingLR(LRScheduler):
+    """eta_min + (lr − eta_min)(1 + cos(πt/T_max))/2."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        if T_max <= 0:
+            raise ValueError(f"T_max must be above 0, not {T_max}")
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        t, floor = self.last_epoch, self.eta_min
+        if t == 0:
+            return self._rates()
+        before, now = ((1 + math.cos(math.pi * epoch / self.T_max)) / 2 for epoch in (t - 1, t))
+        if self._step_count == 1:
+            return [floor + (base - floor) * now for base in self.base_lrs]
+        # From the last rate and not the first, so that other changes to it are kept.
+        pairs = zip(self._rates(), self.base_lrs, strict=True)
+        if (t - 1 - self.T_max) % (2 * self.T_max) == 0:
+            return [lr + (base - floor) * now for lr, base in pairs]
+        return [floor + (lr - floor) * now / before for lr, _ in pairs]
+
+
+class LambdaLR(LRScheduler):
+    """The first rate times `lr_lambda(epoch)`. Give one function, or one for each group."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        count = len(optimizer.param_groups)
+        self.lr_lambdas = [lr_lambda] * count if callable(lr_lambda) else list(lr_lambda)
+        if len(self.lr_lambdas) != count:
+            raise ValueError(f"{count} groups need as many functions, not {len(self.lr_lambdas)}")
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return [
+            base * f(self.last_epoch)
+            for base, f in zip(self.base_lrs, self.lr_lambdas, strict=True)
+        ]

@@ -1,0 +1,187 @@
+"""What all optimizers share: groups of parameters, a state for each, and the step."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigrad.engine import stale
+from minigrad.engine.errors import describe, warn
+from minigrad.engine.mode import enable_grad, mode
+from minigrad.engine.tensor import Tensor
+from minigrad.optim.updates import State, Update
+
+Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+
+class Optimizer:
+    """Give it parameters, or dicts of {"params": ..., "lr": ...} that override the `defaults`.
+
+    `param_groups` holds the settings, which you may change between steps. `state` maps each
+    parameter to its running averages, as NumPy arrays.
+    """
+
+    _update: ClassVar[Update]
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor) or hasattr(params, "parameters"):
+            raise TypeError(
+                f"an optimizer needs a list, or model.parameters(), not {describe(params)}"
+            )
+        self.defaults, self._has_warned = defaults, False
+        self.state: dict[Tensor, State] = defaultdict(dict)
+        self._groups: list[dict[str, Any]] = []
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(
+                "the optimizer got no parameters; a generator of them can be used only once"
+            )
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        """For each group, its "params" and its settings."""
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
+        return self._groups
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Optimize these parameters too. One that is listed twice, or tied, is stepped once."""
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError("give the parameters in a list: a set's order changes from run to run")
+        params = [given] if isinstance(given, Tensor) else list(given)
+        taken = {p for group in self._groups for p in group["params"]}
+        for p in params:
+            if not isinstance(p, Tensor):
+                raise TypeError(f"an optimizer updates tensors, not {describe(p)}")
+            if not p.is_leaf:
+                raise ValueError(
+                    f"{describe(p)} is computed from other tensors; optimize those instead"
+                )
+            if p in taken:
+                raise ValueError(f"{describe(p)} is in two groups, so its settings are ambiguous")
+        group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
+        self._check(group)
+        self.param_groups.append(group)
+
+    def _check(self, group: Mapping[str, Any]) -> None:
+        for key in ("lr", "eps", "momentum", "alpha", "weight_decay"):
+            if not group.get(key, 0) >= 0:
+                raise ValueError(f"{key} cannot be {group[key]}: it must be at least 0")
+        if not all(0 <= beta < 1 for beta in group.get("betas", ())):
+            raise ValueError(
+                f"betas must be from 0 up to but not including 1, not {group['betas']}"
+            )
+        if group.get("nesterov") and (not group["momentum"] or group["dampening"]):
+            raise ValueError("nesterov needs a momentum above 0, and no dampening")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear the gradients. Without this, each backward adds to those of the last step."""
+        plain = set_to_none and not mode.get()[1]
+        for group in self._groups:
+            for p in group["params"]:
+                if plain:
+                    p._grad = None
+                else:
+                    p._clear_grad(set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. A `closure` is called first, for its loss."""
+        loss = enable_grad(closure)() if closure else None
+        update, state, watcher = type(self)._update, self.state, mode.get()[1]
+        if watcher:
+            update = watcher.stepping(self, update)
+        work = [
+            (p, group) for group in self._groups for p in group["params"] if p._grad is not None
+        ]
+        if not work and not self._has_warned:
+            self._has_warned = True
+            warn(
+                "this step does nothing, because no parameter has a gradient. Call loss.backward()"
+                " after zero_grad() and before step(), and check that the optimizer holds this"
+                " model's parameters"
+            )
+        stale.before_step([p._grad for p, _ in work if p._grad._spent is not None])
+        results = [update(p._data, p._grad._data, state[p], group) for p, group in work]
+        for (p, _), result in zip(work, results, strict=True):  # now that none of them can fail
+            p._data, state[p] = result
+            if p._grad._spent is not stale.WARNED:
+                p._grad._spent = p._grad._data
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the settings as they are now, with parameters known by their position."""
+        params = [p for group in self._groups for p in group["params"]]
+        number = {p: k for k, p in enumerate(params)}
+        return {
+            "state": {
+                number[p]: {key: _exported(value) for key, value in self.state[p].items()}
+                for p in params
+                if self.state.get(p)
+            },
+            "param_groups": [
+                {**group, "params": [number[p] for p in group["params"]]} for group in self._groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Carry on from this state, ours or PyTorch's. If any of it does not fit, take none."""
+        name = type(self).__name__
+        if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= set(state_dict):
+            raise ValueError('an optimizer\'s state_dict has the keys "state" and "param_groups"')
+        saved = state_dict["param_groups"]
+        counts = [[len(group["params"]) for group in groups] for groups in (saved, self._groups)]
+        if counts[0] != counts[1]:
+            raise ValueError(
+                f"the saved groups hold {counts[0]} parameters, and this {name}'s {counts[1]}"
+            )
+        state = {}
+        for theirs, ours in zip(saved, self._groups, strict=True):
+            if missing := sorted(self.defaults.keys() - theirs.keys()):
+                raise ValueError(
+                    f"this is not the state of a {name}: it lacks {', '.join(missing)}"
+                )
+            self._check(theirs)
+            for k, p in zip(theirs["params"], ours["params"], strict=True):
+                entries = state_dict["state"].get(k, {}).items()
+                state[p] = {
+                    key: self._imported(f"{key} of parameter {k}", value, p)
+                    for key, value in entries
+                }
+        self.state.clear()
+        self.state.update(state)
+        for theirs, ours in zip(saved, self.param_groups, strict=True):
+            ours.update(theirs, params=ours["params"])
+
+    def _imported(self, what: str, value: Any, p: Tensor) -> Any:
+        if not hasattr(value, "shape"):
+            return value
+        is_ours, tensor = hasattr(self, "_update"), Tensor._convert(value)
+        if is_ours and what.startswith("step "):
+            return int(tensor)
+        if is_ours and tensor.shape != p.shape:
+            raise ValueError(
+                f"the saved {what} has shape {tensor.shape}, where {p.shape} is needed"
+            )
+        return tensor.to(p.dtype)._data if is_ours else tensor.detach().clone()
+
+    def __repr__(self) -> str:
+        groups = (
+            ", ".join(
+                f"{key}={len(value) if key == 'params' else value!r}"
+                for key, value in group.items()
+            )
+            for group in self._groups
+        )
+        return f"{type(self).__name__}({'; '.join(groups)})"
+
+
+def _exported(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.detach().clone()
+    if isinstance(value, np.ndarray | np.generic):
+        return Tensor._wrap(value)
+    return value

@@ -1,0 +1,74 @@
+"""The updates. Each takes a parameter p, its gradient g, its state and its group's settings.
+
+It returns the new p and the new state, and changes neither of the old ones. Settings go through
+float(), because one of NumPy's float64 scalars would widen a float32 parameter.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.ops.op import Array
+
+State: TypeAlias = dict[str, Any]
+Group: TypeAlias = Mapping[str, Any]
+Update: TypeAlias = Callable[[Array, Array, State, Group], tuple[Array, State]]
+
+
+def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    if group["maximize"] or group["weight_decay"]:
+        g = _downhill(p, g, group["maximize"], group["weight_decay"])
+    if momentum := float(group["momentum"]):
+        velocity = state.get("momentum_buffer")
+        velocity = (
+            g if velocity is None else momentum * velocity + (1 - float(group["dampening"])) * g
+        )
+        state = {"momentum_buffer": velocity}
+        g = g + momentum * velocity if group["nesterov"] else velocity
+    moved = g * -float(group["lr"])
+    moved += p
+    return moved, state
+
+
+def adam(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    lr, decay, eps, beta1, beta2 = map(
+        float, (group["lr"], group["weight_decay"], group["eps"], *group["betas"])
+    )
+    if group["decoupled_weight_decay"] and decay:  # AdamW
+        p, decay = p * (1 - lr * decay), 0
+    g, step = _downhill(p, g, group["maximize"], decay), state.get("step", 0) + 1
+    mean = _average(state.get("exp_avg", 0), g, beta1)
+    square = _average(state.get("exp_avg_sq", 0), g * g, beta2)
+    new = {"step": step, "exp_avg": mean, "exp_avg_sq": square}
+    if group["amsgrad"]:
+        square = new["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), square)
+    # Both averages start at 0, so early on they are too small by these factors.
+    mean_bias, root_bias = 1 - beta1**step, (1 - beta2**step) ** 0.5
+    return p - mean / (np.sqrt(square) + eps * root_bias) * (lr * root_bias / mean_bias), new
+
+
+def rmsprop(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    lr, alpha, eps, momentum = (float(group[key]) for key in ("lr", "alpha", "eps", "momentum"))
+    g = _downhill(p, g, group["maximize"], group["weight_decay"])
+    square = _average(state.get("square_avg", 0), g * g, alpha)
+    new = {"step": state.get("step", 0) + 1, "square_avg": square}
+    if group["centered"]:
+        mean = new["grad_avg"] = _average(state.get("grad_avg", 0), g, alpha)
+        square = np.maximum(square - mean * mean, 0)  # rounding could take it below 0
+    g = g / (np.sqrt(square) + eps)
+    if momentum:
+        g = new["momentum_buffer"] = momentum * state.get("momentum_buffer", 0) + g
+    return p - lr * g, new
+
+
+def _downhill(p: Array, g: Array, maximize: bool, decay: float) -> Array:
+    """The gradient of what is minimised: ±L + decay·p²/2."""
+    g = -g if maximize else g
+    return g + float(decay) * p if decay else g
+
+
+def _average(old: Array, new: Array, memory: float) -> Array:
+    average = (1 - memory) * new
+    average += memory * old
+    return average

@@ -1,0 +1,141 @@
+"""Saving and loading, as safetensors files. Nothing is pickled, so loading runs no code.
+
+Each tensor is stored under its dotted path, so a state_dict has its own keys. The file's metadata
+holds the format's version, and the nesting and all other values as JSON.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from minigrad.engine.devices import Device, on_cpu
+from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.op import Array
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+FORMAT = 1
+VERSION_KEY, TREE_KEY = "minigrad.format", "minigrad.tree"
+
+
+def save(obj: Any, f: File) -> None:
+    """Write tensors, arrays, numbers, strings and None, within any dicts, lists and tuples.
+
+    If the save is interrupted, the file that was there stays whole.
+    """
+    import safetensors.numpy
+
+    arrays: dict[str, Array] = {}
+    tree = json.dumps(_encoded(obj, (), arrays))
+    metadata = {"format": "pt", VERSION_KEY: str(FORMAT), TREE_KEY: tree}
+    content = safetensors.numpy.save(arrays, metadata)
+    if isinstance(f, str | os.PathLike):
+        _replace(Path(f).resolve(), content)
+    else:
+        f.write(content)
+
+
+def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> Any:
+    """What `save` wrote. Any other safetensors file, such as PyTorch's, gives a dict of tensors."""
+    import safetensors.numpy
+
+    on_cpu(map_location)
+    unsupported("load", weights_only=None if weights_only else False)
+    content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+    try:
+        arrays = safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{f} is cut short, damaged, or no safetensors file ({error}). minigrad cannot read"
+            " what torch.save or pickle writes; from PyTorch, use safetensors.torch.save_file"
+        ) from None
+    except KeyError as error:
+        raise ValueError(
+            f"{f} holds {error} tensors, which NumPy lacks; save them as float32"
+        ) from None
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    metadata = header.get("__metadata__") or {}
+    if VERSION_KEY not in metadata:
+        return {key: Tensor._convert(arrays[key]) for key in header if key in arrays}
+    if metadata[VERSION_KEY] != str(FORMAT):
+        raise ValueError(
+            f"{f} is in format {metadata[VERSION_KEY]}, from a newer minigrad; this one reads"
+            f" format {FORMAT}. Upgrade to load it"
+        )
+    try:
+        return _decoded(json.loads(metadata[TREE_KEY]), arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{f} is damaged: its metadata does not fit its tensors ({error!r})"
+        ) from None
+
+
+def _encoded(x: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
+    """x for JSON, where an object says what kind of thing it stands for."""
+    if isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "biuf":
+        key = ".".join(map(str, path)) or "tensor"
+        while key in arrays or key == "__metadata__":
+            key += "'"
+        # The library writes an array's memory as it lies, so it must lie in order.
+        arrays[key] = np.array(Tensor._convert(x).numpy(), order="C")
+        if isinstance(x, Tensor):
+            return {"tensor": key, "requires_grad": x.requires_grad, "name": x.name}
+        return {"array" if isinstance(x, np.ndarray) else "scalar": key}
+    if isinstance(x, bool | int | float | str | None):
+        return x
+    if isinstance(x, Mapping):
+        return {
+            "dict": [
+                [_encoded(k, path, arrays), _encoded(v, (*path, k), arrays)] for k, v in x.items()
+            ]
+        }
+    if isinstance(x, list | tuple):
+        items = [_encoded(item, (*path, k), arrays) for k, item in enumerate(x)]
+        return items if isinstance(x, list) else {"tuple": items}
+    advice = (
+        "save its state_dict()" if hasattr(x, "state_dict") else "use tensors, numbers and strings"
+    )
+    raise TypeError(f"cannot save {describe(x)}{f' at {list(path)}' if path else ''}; {advice}")
+
+
+def _decoded(x: Any, arrays: dict[str, Array]) -> Any:
+    match x:
+        case {"tensor": key, "requires_grad": requires_grad, "name": name}:
+            tensor = Tensor._convert(arrays[key])
+            tensor.requires_grad, tensor.name = requires_grad, name
+            return tensor
+        case {"array": key}:
+            return arrays[key].copy()
+        case {"scalar": key}:
+            return arrays[key][()]
+        case {"dict": pairs}:
+            return {_decoded(k, arrays): _decoded(v, arrays) for k, v in pairs}
+        case {"tuple": items}:
+            return tuple(_decoded(items, arrays))
+        case list():
+            return [_decoded(item, arrays) for item in x]
+        case dict():
+            raise KeyError(*x)
+    return x
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write beside the file, and then swap the two in one step."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {path.parent}")
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

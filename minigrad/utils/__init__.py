@@ -1,0 +1,5 @@
+"""Feeding data to a model."""
+
+from minigrad.utils import data
+
+__all__ = ["data"]

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import minigrad as mg
+from minigrad.utils.data import DataLoader, Dataset, TensorDataset, random_split
+
+NUMBERS = TensorDataset(np.arange(10.0)[:, None], np.arange(10))
+
+
+def labels(loader):
+    return [y.tolist() for _, y in loader]
+
+
+def test_batches():
+    assert labels(DataLoader(NUMBERS, 4)) == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9]]
+    assert labels(DataLoader(NUMBERS, 2, sampler=[9, 3, 3], drop_last=True)) == [[9, 3]]
+    assert [len(DataLoader(NUMBERS, 4, drop_last=drop)) for drop in (False, True)] == [3, 2]
+
+
+def test_shuffling_is_seeded_new_each_epoch_and_keeps_rows_together():
+    def epochs():
+        loader = DataLoader(NUMBERS, 10, shuffle=True, generator=mg.Generator().manual_seed(1))
+        assert all((x[:, 0] == y).all() for x, y in loader)
+        return labels(loader) + labels(loader)
+
+    first, second = epochs()
+    assert [first, second] == epochs()
+    assert first != second and sorted(first) == list(range(10))
+
+
+def test_a_split_shares_no_sample():
+    parts = random_split(NUMBERS, [0.55, 0.25, 0.2])
+    assert list(map(len, parts)) == [6, 2, 2]
+    found = [labels(DataLoader(part, 10))[0] for part in parts]
+    assert found == [[y.item() for _, y in part] for part in parts]
+    assert sorted(np.concatenate(found)) == list(range(10))
+
+
+def test_array_data_is_indexed_once_for_each_batch(monkeypatch):
+    calls, index = [], TensorDataset.__getitem__
+    monkeypatch.setattr(TensorDataset, "__getitem__", lambda *a: calls.append(a) or index(*a))
+    inner = random_split(random_split(NUMBERS, [9, 1])[0], [8, 1])[0]
+    assert len(labels(DataLoader(inner, 4, shuffle=True))) == len(calls) == 2
+
+
+def test_pandas_rows_go_by_position():
+    frame = pd.DataFrame({"a": [1.5, 2.5], "b": [True, False], "y": [0, 1]}, index=[1, 0])
+    x, y = next(iter(DataLoader(TensorDataset(frame[["a", "b"]], frame["y"]), 2)))
+    assert (x.tolist(), y.tolist(), y.dtype) == ([[1.5, 1], [2.5, 0]], [0, 1], mg.int64)
+    with pytest.raises(TypeError, match=r"\['town'\] are not numeric"):
+        TensorDataset(frame.assign(town="Leeds"))
+
+
+def test_a_dataset_of_your_own():
+    class Squares(Dataset):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, i):
+            return {"x": np.full(2, i, "f"), "pair": (i * i, f"no. {i}")}
+
+    (batch,) = DataLoader(Squares(), 3)
+    assert (batch["x"].shape, batch["x"].dtype) == ((3, 2), mg.float32)
+    assert (batch["pair"][0].tolist(), batch["pair"][1][2]) == ([0, 1, 4], "no. 2")
+    assert list(DataLoader(Squares(), 2, collate_fn=len)) == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: TensorDataset(np.ones(3), np.ones(4)), "a row per sample"),
+        (lambda: random_split(NUMBERS, [5, 4]), "neither 1 nor the dataset's 10"),
+        (lambda: DataLoader(NUMBERS, 0), "at least 1"),
+        (lambda: DataLoader(NUMBERS, num_workers=2), "num_workers"),
+    ],
+)
+def test_bad_input(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()

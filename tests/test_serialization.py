@@ -1,0 +1,104 @@
+import io
+import math
+import pickle
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import ROOT
+
+import minigrad as mg
+from minigrad import nn
+from minigrad.utils.data import DataLoader, TensorDataset
+
+RELEASED = ROOT / "tests/saved/checkpoint-format-1.safetensors"
+
+
+def everything():
+    """One of each thing that format 1 holds. The released file was made from this."""
+    return {
+        "model": {"0.weight": mg.tensor([[1.5, -2], [3, 4]], dtype=mg.float32).T},
+        "model.0": {"weight": mg.tensor(0.1, requires_grad=True, name="重み")},
+        "state": {0: {"step": 2**70}, (1, "a"): None},
+        "numpy": [np.array([True, False]), np.float32(0.25), np.zeros((0, 2), np.int8)],
+        "plain": (1.0, -math.inf, "text", True, [], {"tensor": "not one"}),
+    }
+
+
+def test_format_1_opens_whole():
+    assert repr(mg.load(RELEASED)) == repr(everything())
+
+
+def test_a_round_trip_keeps_every_type():
+    mg.save(everything(), file := io.BytesIO())
+    assert repr(mg.load(io.BytesIO(file.getvalue()))) == repr(everything())
+
+
+class Run:
+    def __init__(self):
+        self.model = nn.Sequential(
+            nn.Linear(2, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 1)
+        )
+        self.optimizer = mg.optim.AdamW(self.model.parameters(), 0.1)
+        self.scheduler = mg.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, 6)
+
+    def epochs(self, count):
+        x = np.linspace(-1, 1, 24).reshape(12, 2)
+        for _ in range(count):
+            for batch, y in DataLoader(TensorDataset(x, x[:, :1] ** 2), 4, shuffle=True):
+                self.optimizer.zero_grad()
+                nn.functional.mse_loss(self.model(batch), y).backward()
+                self.optimizer.step()
+            self.scheduler.step()
+        return [x.tolist() for x in self.model.state_dict().values()]
+
+
+def test_a_checkpoint_resumes_bit_for_bit(tmp_path):
+    first = Run()
+    first.epochs(3)
+    states = {name: part.state_dict() for name, part in vars(first).items()}
+    mg.save({**states, "random": mg.get_rng_state()}, tmp_path / "run")
+    uninterrupted = first.epochs(3)
+    second, saved = Run(), mg.load(tmp_path / "run")
+    for name, part in vars(second).items():
+        part.load_state_dict(saved[name])
+    mg.set_rng_state(saved["random"])
+    assert second.epochs(3) == uninterrupted
+
+
+@pytest.mark.parametrize("where", ["os.fsync", "pathlib.Path.replace"])
+def test_an_interrupted_save_leaves_the_old_file_whole(where, tmp_path, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    mg.save({"step": 1}, path := tmp_path / "run")
+    monkeypatch.setattr(where, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        mg.save({"step": 2}, path)
+    assert (mg.load(path), list(tmp_path.iterdir())) == ({"step": 1}, [path])
+
+
+def test_what_cannot_be_saved_is_named(tmp_path):
+    with pytest.raises(TypeError, match=r"a Linear at \['model'\]; save its state_dict"):
+        mg.save({"model": nn.Linear(1, 1)}, tmp_path / "run")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_cut_anywhere_is_refused():
+    whole = RELEASED.read_bytes()
+    for length in range(len(whole)):
+        with pytest.raises(ValueError, match="cut short"):
+            mg.load(io.BytesIO(whole[:length]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pickle.dumps({"w": 1}), "pickle"),
+        (safetensors.numpy.save({}, {"minigrad.format": "2"}), "format 2, from a newer"),
+        (safetensors.numpy.save({}, {"minigrad.format": "1"}), "damaged"),
+    ],
+)
+def test_foreign_and_newer_files_are_refused(content, message):
+    with pytest.raises(ValueError, match=message):
+        mg.load(io.BytesIO(content))
