@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import subprocess
 import sys
 
@@ -52,3 +53,8 @@ def test_importing_needs_only_numpy():
     )
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert imported - sys.stdlib_module_names <= {"minigrad", "numpy"}
+
+
+def test_the_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert written == (ROOT / "docs/reference.md").read_text("utf-8"), "run docs/make_reference.py"
