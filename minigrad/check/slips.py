@@ -43,7 +43,7 @@ def _has_a_factor(node: Node, i: int) -> bool:
     name = _name(node)
     if name in ("mul", "div") and node.parents[1 - i] is None and (name == "mul" or i == 0):
         return node.inputs[1 - i].ndim > 0 or node.sources[1 - i] is not None
-    if name in FIXED_SLOPE:
+    if name in FIXED_SLOPE or (name == "linear" and i == 2):
         return False
     fits = node.shape in (node.inputs[i].shape, ()) or "keepdims" in node.params
     return fits or isinstance(node.op, Elementwise) or name in ("matvec", "vecmat")
@@ -71,6 +71,10 @@ def _is_square(x: Array) -> bool:
 
 def _is_product(node: Node) -> bool:
     return _name(node) in ("matmul", "matvec", "vecmat")
+
+
+def _is_factor(node: Node, i: int) -> bool:
+    return _is_product(node) or (_name(node) == "linear" and i < 2)  # the third is the bias
 
 
 def _reads_a_square_matrix(node: Node, i: int) -> bool:
@@ -107,14 +111,14 @@ SLIPS = [
     ),
     Slip(
         "transpose",
-        lambda node, i: _is_product(node) and _is_square(node.inputs[1 - i]),
+        lambda node, i: _is_factor(node, i) and _is_square(node.inputs[1 - i]),
         lambda node, i, g, share: _with_input(node, i, g, 1 - i, node.inputs[1 - i].mT),
         "misses a transpose at {step}: the gradient is multiplied by the other factor, transposed",
     ),
     Slip(
         "transpose",
         lambda node, i: (
-            (_is_product(node) or _name(node) == "permute") and _is_square(node.inputs[i])
+            (_is_factor(node, i) or _name(node) == "permute") and _is_square(node.inputs[i])
         ),
         lambda node, i, g, share: share.mT,
         "has the gradient that comes back from {step} transposed",

@@ -367,3 +367,14 @@ def test_a_custom_op_that_returns_nan_is_blamed():
     report = mg.check_gradient(Broken.apply, lambda x: 2 * x, 1.0)
     assert report.culprit == "autodiff"
     assert "Broken" in report.message
+
+
+@pytest.mark.parametrize("layer", [F.linear, lambda x, W, b: x @ W.T + b])
+def test_a_missing_transpose_is_named_through_a_linear_layer(layer):
+    x, W, b = rng.normal(size=(4, 3)), rng.normal(size=(3, 3)), rng.normal(size=3)
+
+    def f(x):
+        return layer(x, mg.tensor(W), b).sin().sum()
+
+    assert check_gradient(f, lambda x: np.cos(x @ W.T + b) @ W, x)
+    assert "misses a transpose" in str(check_gradient(f, lambda x: np.cos(x @ W.T + b) @ W.T, x))
