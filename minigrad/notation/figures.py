@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.ops.op import Array, Shape
 
 MOST_ENTRIES = 9  # a larger array is summarised
+MOST_DIGITS = 10  # of a constant that is written in full
 
 
 def figure(x: float, digits: int = 4) -> str:
@@ -16,6 +17,16 @@ def figure(x: float, digits: int = 4) -> str:
         written = f"{x:#.{digits}g}"
     short = written.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
     return short.replace("-", "−").replace("nan", "NaN")
+
+
+def constant(x: float) -> str:
+    """A formula's number in full; or if it is long, its first six digits and "…"."""
+    mantissa, _, power = f"{x:.14e}".partition("e")  # any later digit is only rounding
+    digits = len(mantissa.replace(".", "").strip("-0"))
+    if digits <= MOST_DIGITS:
+        return figure(float(f"{x:.14e}"), max(digits, 6))
+    start, e, power = f"{float(f'{mantissa[:-9]}e{power}'):#.6g}".partition("e")
+    return f"{start}…{e}{int(power) if e else ''}".replace("-", "−")
 
 
 def dimensions(shape: Shape) -> str:

@@ -15,16 +15,25 @@ from minigrad.ops.indexing import ARRAY
 from minigrad.ops.op import Op, Variadic
 
 MOST_LISTED = 6
-ALONG_AN_AXIS = {"sum", "mean", "prod", "max", "min", "cumsum", "flip", "softmax", "log_softmax"}
+REDUCTIONS = {"sum", "mean", "prod", "max", "min"}
+ALONG_AN_AXIS = {*REDUCTIONS, "cumsum", "flip", "softmax", "log_softmax"}
 
 
 class Partial(ast.expr):
-    """∂of/∂by, or only its part that passes through `via`, or through no other named value."""
+    """∂of/∂by, or only its part that passes through `via`, or through no other named value.
+
+    `role` says which of via's inputs is meant, if `by` is more than one of them.
+    """
 
     def __init__(
-        self, of: ast.expr, by: ast.expr, via: ast.expr | None = None, direct: bool = False
+        self,
+        of: ast.expr,
+        by: ast.expr,
+        via: ast.expr | None = None,
+        direct: bool = False,
+        role: str = "",
     ) -> None:
-        self.of, self.by, self.via, self.direct = of, by, via, direct
+        self.of, self.by, self.via, self.direct, self.role = of, by, via, direct, role
 
 
 class Numbers(ast.expr):
@@ -58,7 +67,10 @@ def symbol(name: str) -> ast.expr:
 
 
 def number(value: Any) -> ast.expr:
-    value = float(value) if float(value).is_integer() else float(f"{float(value):.6g}")
+    # float32's 0.1 is to read as 0.1, and not as 0.10000000149.
+    value = float(str(value) if np.asarray(value).dtype.kind == "f" else value)
+    if not value.is_integer():
+        value = float(f"{value:.15g}")  # and 1 − 0.7 as 0.3
     if value < 0:
         return ast.UnaryOp(ast.USub(), number(-value))
     return ast.Constant(int(value) if value.is_integer() and value < 1e15 else value)
@@ -98,20 +110,56 @@ def instantiate(
         listed[MOST_LISTED:] = [ast.Constant(...)] * (len(listed) > MOST_LISTED)
         names |= {"inputs": ast.List(listed), "function": ast.Name(op.name, ast.Load())}
     names |= dict(zip(op.inputs, inputs, strict=False)) | more
+    is_rule = "out" in more
 
     class Substitute(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
             return names.get(node.id, node)
 
         def visit_Call(self, node: ast.Call) -> ast.AST:
-            if axis is not None and getattr(node.func, "id", None) in ALONG_AN_AXIS:
+            function = getattr(node.func, "id", None)
+            if axis is not None and function in ALONG_AN_AXIS:
                 node.keywords.append(ast.keyword("axis", names["axis"]))
+                # A sum within a rule has to line up with the input again.
+                if function in REDUCTIONS and (is_rule or params.get("keepdims")):
+                    node.keywords.append(ast.keyword("keepdims", _parameter(True, ())))
             return self.generic_visit(node)
+
+        def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+            self.generic_visit(node)
+            return _folded(node) if is_rule else node  # the forward stays as the user wrote it
 
         def visit_Starred(self, node: ast.Starred) -> list[ast.expr]:
             return listed
 
     return Substitute().visit(ast.parse(formula, mode="eval").body)
+
+
+def _folded(node: ast.BinOp) -> ast.expr:
+    """With the arithmetic on plain numbers done: 2x, and not 2x^(2 − 1)."""
+    match _literal(node.left), node.op, _literal(node.right):
+        case float(a), ast.Add(), float(b):
+            return number(a + b)
+        case float(a), ast.Sub(), float(b):
+            return number(a - b)
+        case _, ast.Pow(), 0:
+            return number(1)
+        case (_, ast.Pow() | ast.Mult() | ast.Div(), 1) | (0, ast.Mult(), _):
+            return node.left
+        case 1, ast.Mult(), _:
+            return node.right
+        case -1, ast.Mult(), _:
+            return ast.UnaryOp(ast.USub(), node.right)
+    return node
+
+
+def _literal(tree: ast.expr) -> float | None:
+    match tree:
+        case ast.Constant(int(x) | float(x)):
+            return float(x)
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(x) | float(x))):
+            return -float(x)
+    return None
 
 
 def _parameter(value: Any, arrays: Sequence[ast.expr]) -> ast.expr:
@@ -123,14 +171,10 @@ def _parameter(value: Any, arrays: Sequence[ast.expr]) -> ast.expr:
                 *(None if end is None else number(end) for end in (x.start, x.stop, x.step))
             )
         if isinstance(x, tuple):
-            return (
-                tree(x[0])
-                if len(x) == 1 and x[0] is not None
-                else ast.Tuple(list(map(tree, x[: MOST_LISTED * 2])))
-            )
+            return tree(x[0]) if len(x) == 1 else ast.Tuple(list(map(tree, x[: MOST_LISTED * 2])))
         if x is ARRAY:
             return next(remaining, ast.Constant(...))
-        if isinstance(x, int | float | np.number):
+        if isinstance(x, int | float | np.number) and not isinstance(x, bool):
             return number(x)
         return ast.Constant(x if x is None or x is ... else str(x))
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minigrad.notation.figures import MOST_ENTRIES, figure, figures, visible
+from minigrad.notation.figures import MOST_ENTRIES, constant, figure, figures, visible
 from minigrad.notation.formulas import Chained, Entry, Numbers, Partial, Total
 from minigrad.notation.printing import ATOM, PRODUCT, SIGNED, Printed, Text
 
@@ -22,8 +22,16 @@ SYMBOLS = {
         c: "\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") + " "
         for c in "αβγδεζηθικλμνξπρστυφχψω"
     },
+    **{
+        c: "\\" + unicodedata.name(c).split()[-1].title().replace("Lamda", "Lambda") + " "
+        for c in "ΓΔΘΛΞΠΣΥΦΨΩ"
+    },
+    # LaTeX has no commands for the Greek letters that look like Latin ones.
+    **{c: rf"\mathrm{{{x}}}" for c, x in zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)},
+    "ϵ": r"\epsilon ", "ϑ": r"\vartheta ", "ϕ": r"\phi ", "ϱ": r"\varrho ", "ς": r"\varsigma ",
+    "ℓ": r"\ell ", "′": "{}'", "″": "{}''", "∇": r"\nabla ", "∆": r"\Delta ", "∞": r"\infty ",
     "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "−": "{-}", "×": r"{\times}",
-    "·": r"{\cdot}", "∂": r"\partial ", "Σ": r"\Sigma ", "²": "{}^2", "³": "{}^3", "…": r"\dots ",
+    "·": r"{\cdot}", "∂": r"\partial ", "²": "{}^2", "³": "{}^3", "…": r"\dots ",
     "ᵀ": r"{}^\top ", "⟨": r"\langle ", "⟩": r"\rangle ", "≤": r"\le ", "≥": r"\ge ",
 }  # fmt: skip
 
@@ -38,9 +46,13 @@ def escaped(words: str, maths: bool = True) -> str:
     return "".join(parts)
 
 
-def _figure(x: float, digits: int = 4) -> str:
-    written = re.sub(r"e(-?\d+)", r"{\\cdot}10^{\1}", figure(x, digits).replace("−", "-"))
-    return written.replace("inf", r"\infty").replace("NaN", r"\text{NaN}")
+def _typeset(number: str) -> str:
+    written = re.sub(r"e(-?\d+)", r"{\\cdot}10^{\1}", number.replace("−", "-"))
+    return written.replace("inf", r"\infty").replace("NaN", r"\text{NaN}").replace("…", r"\ldots ")
+
+
+def _figure(x: float) -> str:
+    return _typeset(figure(x))
 
 
 class Latex(Text):
@@ -62,7 +74,7 @@ class Latex(Text):
 
     def Constant(self, node: Any) -> Printed:
         if isinstance(node.value, int | float):
-            written = _figure(node.value, 6)
+            written = _typeset(constant(node.value))
             return written, PRODUCT if "^" in written else ATOM
         return super().Constant(node)
 
@@ -77,7 +89,8 @@ class Latex(Text):
 
     def Partial(self, node: Partial) -> Printed:
         slope = rf"\frac{{\partial {self(node.of)}}}{{\partial {self(node.by)}}}"
-        via = rf"\Big|_{{\text{{via }}{self(node.via)}}}" if node.via else ""
+        role = rf"\text{{ ({node.role})}}" * bool(node.role)
+        via = rf"\Big|_{{\text{{via }}{self(node.via)}{role}}}" if node.via else ""
         return slope + via + r"\Big|_{\text{direct}}" * node.direct, PRODUCT
 
     def Entry(self, node: Entry) -> Printed:

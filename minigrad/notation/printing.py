@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from minigrad.notation.figures import figure, figures, visible
+from minigrad.notation.figures import constant, figures, visible
 from minigrad.notation.formulas import Chained, Entry, Numbers, Partial, Total
 
 # How tightly each kind of expression holds together.
@@ -40,7 +40,7 @@ class Text:
 
     def Constant(self, node: Any) -> Printed:
         if isinstance(node.value, int | float):
-            return figure(node.value, 6), ATOM
+            return constant(node.value), ATOM
         return self.ELLIPSIS if node.value is ... else self.function(str(node.value)), ATOM
 
     def Numbers(self, node: Numbers) -> Printed:
@@ -49,6 +49,7 @@ class Text:
 
     def Partial(self, node: Partial) -> Printed:
         via = f" via {self(node.via)}" if node.via else " direct" * node.direct
+        via += f" ({node.role})" * bool(node.role)
         return f"∂{self(node.of)}/∂{self(node.by)}{via}", PRODUCT
 
     def Entry(self, node: Entry) -> Printed:

@@ -35,7 +35,7 @@ class Scope:
                 self._tensors.setdefault(id(x._data), name)
                 if x._node:
                     self._nodes.setdefault(x._node, name)
-            elif isinstance(x, np.ndarray | float) and np.asarray(x).dtype.kind in "biuf":
+            elif isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
                 self._plain.append((name, x))
 
     def add(self, node: Node, name: str) -> None:
@@ -49,9 +49,9 @@ class Scope:
         return (node and node.name) or self._tensors.get(id(value))
 
     def name_of_array(self, value: Array) -> str | None:
-        """An array or a number was copied on its way in, so it is known only by its entries."""
-        if value.ndim == 0 and float(value).is_integer():
-            return None  # the 1 of 1 − q is not the variable p = 1.0
+        """An array was copied on its way in, so it is known only by its entries."""
+        if value.ndim == 0:
+            return None  # numbers agree by chance: the ½ of a squared error is not lr = 0.5
         dtype = value.dtype if value.dtype.kind == "f" else None
         matches = {
             id(x): name
