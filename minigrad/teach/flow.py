@@ -17,6 +17,9 @@ ACTIVATIONS = {
     "sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "logsigmoid",
     "softmax",
 }  # fmt: skip
+WRITTEN_OUT = (["div", "add", "exp"], ["power", "add", "exp"])  # 1/(1 + e⁻ˣ), from the outside in
+REDUCTIONS = {"sum", "mean", "norm", "cross_entropy"}
+MOST_IN_LOSS = 8  # steps that we may take for the loss's own
 COLOURS = {"weights": "#1f6fc4", "activation": "#d9700f", "other": "#8a919c"}
 MOST_LABELS = 40
 NOTABLE = 100  # the change, from end to end, that we call vanishing or exploding
@@ -50,6 +53,8 @@ def flow(working: Working) -> list[FlowStep]:
         size, before = length(working.grads[x]), steps[-1].size
         factor = size / before if before else math.nan
         steps.append(FlowStep(x.name, size, factor, value.op.name, _cause(value, x, working)))
+        if [step.op for step in steps[-3:]] in WRITTEN_OUT:
+            steps[-3:] = [step._replace(cause="activation") for step in steps[-3:]]
         value = x
     return steps
 
@@ -96,7 +101,7 @@ def plot(steps: Sequence[FlowStep]) -> Any:
     factors.margins(y=0.25)
     factors.set(xlabel="steps back from the loss", ylabel="factor of each step")
     sizes.set(ylabel="size of the gradient")
-    sizes.set_title(_verdict(steps, totals), parse_math=False)
+    sizes.set_title(_verdict(steps), parse_math=False)
     for axes in (sizes, factors):
         axes.yaxis.set_major_formatter(lambda power, _: _power(power))
         axes.yaxis.get_major_locator().set_params(integer=True, nbins=6)
@@ -106,13 +111,25 @@ def plot(steps: Sequence[FlowStep]) -> Any:
     return drawing
 
 
-def _verdict(steps: Sequence[FlowStep], totals: dict[str, float]) -> str:
+def _after_the_loss(steps: Sequence[FlowStep]) -> Sequence[FlowStep]:
+    """Without the loss's own steps: its mean only spreads the gradient over more entries."""
+    start = 1
+    for k, step in enumerate(steps[1 : MOST_IN_LOSS + 1], 1):
+        if step.cause != "other" and step.op != "mul":
+            break
+        squares = step.op in ("square", "power", "mul") and step.cause == "other"
+        if step.op in REDUCTIONS or (squares and steps[k - 1].op in REDUCTIONS):
+            start = k + 1
+    return steps[start:]
+
+
+def _verdict(steps: Sequence[FlowStep]) -> str:
     for step in steps:
         if not 0 < step.size < math.inf:
             return f"The gradient becomes {figure(step.size)} at {visible(step.name)}, in {step.op}"
-    # The loss's own sum or mean only spreads the gradient over more entries.
-    spread = sum(math.log10(step.factor) for step in steps[1:3] if step.op in ("sum", "mean"))
-    totals = totals | {"other": totals.get("other", 0) - spread}
+    totals = dict.fromkeys(COLOURS, 0.0)
+    for step in _after_the_loss(steps):
+        totals[step.cause] += math.log10(step.factor)
     change = sum(totals.values())
     if abs(change) < math.log10(NOTABLE):
         return f"The gradient keeps its size: {_times(change)} on its way"
