@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.engine.backward import backpropagate, broadcast_axes
-from minigrad.notation.formulas import Chained, Numbers, Partial, call, is_larger, symbol
+from minigrad.engine.backward import backpropagate
+from minigrad.notation.formulas import Chained, Numbers, Partial, is_larger, symbol
 from minigrad.notation.printing import text
 from minigrad.ops.op import Array, Elementwise
 from minigrad.teach import rules
@@ -48,20 +48,31 @@ class Chain(Written):
         lines: list[Line] = [rule if isinstance(rule, str) else (gradient, rule)]
         for link in links:
             lines += self._factor(link, working)
-        if working.hooked & {w, *(value for link in links for value in link.steps)}:
+        on_path = {w, *(value for link in links for value in link.steps)}
+        if working.hooked & on_path:
             lines.append("A hook on the way may make the gradient differ from this product.")
-        self._lines = lines[1:] if len(links) == 1 else [*lines, (gradient, Numbers(self.product))]
+        if len(links) > 1:
+            lines.append((gradient, Numbers(self.product)))
+        notes = [
+            rules.caveat(value, i)
+            for link in links
+            for value in link.steps
+            for i, x in enumerate(value.inputs)
+            if x in on_path
+        ]
+        notes += working.graph.remarks(p for line in lines if isinstance(line, tuple) for p in line)
+        self._lines = [*lines[len(links) == 1 :], *dict.fromkeys(filter(None, notes))]
 
     def _factor(self, link: Link, working: Working) -> list[Line]:
         of, by = link.of, link.by
         lines: list[Line] = []
         if of.array.size == 1 or all(_is_diagonal(step, by) for step in link.steps):
-            formula = _formula(link, ast.Constant(1))
+            formula = _formula(link, ast.Constant(1), working)
             value = _pulled(link, np.ones_like(of.array))
             lines.append((link.slope, *filter(None, [formula]), Numbers(value)))
         else:
             upstream = Partial(symbol(working.graph.loss.name), symbol(of.name))
-            formula, value = _formula(link, upstream), _jacobian(link)
+            formula, value = _formula(link, upstream, working), _jacobian(link)
             share = Numbers(_pulled(link, working.grads[of]))
             if value is not None and value.ndim <= 2:
                 lines.append((link.slope, Numbers(value)))
@@ -90,7 +101,7 @@ def _jacobian(link: Link) -> Array | None:
     return np.reshape(rows, of.shape + by.shape)
 
 
-def _formula(link: Link, seed: ast.expr) -> ast.expr | None:
+def _formula(link: Link, seed: ast.expr, working: Working) -> ast.expr | None:
     """The same backward pass, on the ops' formulas."""
     shares: dict[Value, list[ast.expr]] = defaultdict(list, {link.of: [seed]})
     on_link = {link.by, *link.steps}
@@ -100,13 +111,14 @@ def _formula(link: Link, seed: ast.expr) -> ast.expr | None:
         g = functools.reduce(rules.plus, reversed(shares[value]))
         if is_larger(g, MOST_PARTS):
             return None
-        for i, x in enumerate(value.inputs):
-            if x in on_link:
-                slope = rules.slope(value, i, DEPTH)
-                share = rules.times(g, slope) if slope else rules.pulled_back(value, i, g, DEPTH)
-                if isinstance(value.op, Elementwise) and x.array.shape != value.array.shape:
-                    share = call(
-                        "sum", share, axis=broadcast_axes(x.array.shape, value.array.shape)
+        for sent in working.sent[value]:
+            if (x := sent.receiver) in on_link:
+                i = sent.position
+                if slope := rules.slope(value, i, DEPTH):
+                    share = rules.times(
+                        rules.without_ones(g) if rules.spans(value, i) else g, slope
                     )
-                shares[x].append(share)
+                else:
+                    share = rules.pulled_back(value, i, g, DEPTH)
+                shares[x].append(rules.summed(share, sent.array.shape, x.array.shape))
     return g

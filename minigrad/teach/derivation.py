@@ -50,6 +50,6 @@ def derive(loss: Tensor, w: Tensor, *, limit: int = 100) -> Derivation:
     from minigrad.teach.symbolic.derivative import Derivative
 
     graph = Graph(loss, Phrases(callers_scope()), "derive")
-    found = Derivative(Working(graph), graph.find(w), limit)
+    found = Derivative(Working(graph), graph.find(w, "derive"), limit)
     factors = [SymbolicFactor(*factor) for factor in found.factors]
     return Derivation(factors, found.product, found.result, found.indices, found.lines)

@@ -53,7 +53,7 @@ class Explanation:
 
     def chain(self, w: Tensor) -> Chain:
         """∂loss/∂w as a product of factors, one from each named value to the next."""
-        return Chain(self._working, self._working.graph.find(w), self._excerpt.limit)
+        return Chain(self._working, self._working.graph.find(w, "chain"), self._excerpt.limit)
 
     def flow(self) -> list[FlowStep]:
         """The gradient's size at each step of the deepest path, from the loss back."""

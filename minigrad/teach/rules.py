@@ -2,10 +2,14 @@
 
 import ast
 
-from minigrad.notation.formulas import instantiate
+import numpy as np
+
+from minigrad.engine.backward import broadcast_axes
+from minigrad.notation.formulas import call, instantiate, symbol
 from minigrad.ops.indexing import along, cat, index
-from minigrad.ops.op import Elementwise, Variadic
+from minigrad.ops.op import Elementwise, Shape, Variadic
 from minigrad.ops.products import einsum
+from minigrad.ops.shapes import reshape
 from minigrad.teach.values import Value
 
 
@@ -34,7 +38,78 @@ def pulled_back(value: Value, i: int, g: ast.expr, depth: int = 0) -> ast.expr:
         inputs[i], terms[i], result = g, params["result"], terms[i]
         return instantiate(einsum.formula, einsum, inputs, {"terms": (*terms,), "result": result})
     rule = value.op.rules[0 if isinstance(value.op, Variadic) else i]
-    return value.filled(rule.formula, depth, g=g, out=value.term(depth + 1 if depth else 0))
+    if value.op is index and all(part in (None, ..., slice(None)) for part in params["key"]):
+        rule = reshape.rules[0]  # x[None] only adds an axis
+    out = value.term(depth + 1 if depth else 0)
+    return value.filled(rule.formula, depth, g=_unreduced(g, value), out=_unreduced(out, value))
+
+
+def _unreduced(term: ast.expr, value: Value) -> ast.expr:
+    """As in g[:, None]: with the reduced axes put back, so that it lines up with the input."""
+    if value.params.get("keepdims", True) or value.array.size == 1:
+        return term
+    axes, ndim = np.atleast_1d(value.params["axis"]), value.inputs[0].array.ndim
+    key = tuple(None if k in axes else slice(None) for k in range(ndim))
+    return instantiate(index.formula, index, [term], {"key": key})
+
+
+def summed(share: ast.expr, broadcast: Shape, shape: Shape) -> ast.expr:
+    """A share of shape `broadcast`, summed down to its input's shape."""
+    if broadcast == shape:
+        return share
+    axes = broadcast_axes(shape, broadcast)
+    if len(axes) == len(broadcast) - len(shape):
+        return call("sum", share, axis=axes)
+    if len(broadcast) == len(shape):
+        return call("sum", share, axis=axes, keepdims=True)
+    return instantiate(reshape.formula, reshape, [call("sum", share, axis=axes)], {"shape": shape})
+
+
+def caveat(value: Value, i: int) -> str:
+    """A note for a point where the textbook formula does not give the engine's number."""
+    assert value.op
+    first, last = value.inputs[0].array, value.inputs[-1].array
+    match value.op.name:
+        case "maximum" | "minimum" if np.any(first == last):
+            return "At a tie the formula does not hold: each side gets half of the gradient."
+        case "prod" if np.any(value.array == 0):
+            return "Where the product is 0, the other factors are multiplied, with no division."
+        case "norm" if np.any(value.array == 0):
+            return "Where the length is 0 the formula is 0/0, and the slope is taken as 0."
+        case "pow" if np.any((first == 0) & (last >= 0 if i else last == 0)):
+            return "Where a base of 0 leaves the formula with no value, the slope is taken as 0."
+        case "xlogy" if np.any((first == 0) & (last == 0)):
+            return "Where both inputs are 0 the formula has no value, and the slope is taken as 0."
+        case "binary_cross_entropy" if np.any((first == 0) | (first == 1)):
+            return "At a probability of 0 or 1, finite numbers stand in for 1/0 and log(0)."
+        case "cross_entropy" if np.any(last == value.params["ignore_index"]):
+            return "A row whose label is ignored gets 0, and is not counted among the rows."
+    return ""
+
+
+def spans(value: Value, i: int) -> bool:
+    """Whether this step's `slope`, as written, has the full shape of its result."""
+    assert value.op
+    if not isinstance(value.op, Elementwise):
+        return False
+    full, smaller = symbol("full"), symbol("smaller")
+    inputs = [full if x.array.shape == value.array.shape else smaller for x in value.inputs]
+    tree = instantiate(value.op.rules[i].formula, value.op, inputs, value.params, out=full)
+    return full in ast.walk(tree)
+
+
+def without_ones(a: ast.expr) -> ast.expr:
+    """Without its factor of ones_like, for when another factor will give it that shape."""
+    match a:
+        case ast.Call(ast.Name("ones_like")):
+            return ast.Constant(1)
+        case ast.UnaryOp():
+            return negated(without_ones(a.operand))
+        case ast.BinOp(left, ast.Mult(), right):
+            return times(without_ones(left), without_ones(right))
+        case ast.BinOp(left, ast.Div(), right):
+            return _over(without_ones(left), right)
+    return a
 
 
 def times(a: ast.expr, b: ast.expr) -> ast.expr:
@@ -50,9 +125,7 @@ def times(a: ast.expr, b: ast.expr) -> ast.expr:
     if isinstance(b, ast.BinOp) and isinstance(b.op, ast.Div):
         return _over(times(a, b.left), b.right)
     if isinstance(a, ast.Call) and getattr(a.func, "id", "") == "ones_like":
-        return (
-            a if _is_one(b) else ast.BinOp(b, ast.Mult(), a) if isinstance(b, ast.Constant) else b
-        )
+        return ast.BinOp(b, ast.Mult(), a)
     return ast.BinOp(a, ast.Mult(), b)
 
 

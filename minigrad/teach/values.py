@@ -6,7 +6,7 @@ import ast
 import copy
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,11 +32,16 @@ class Value:
     op: Op | None = None
     params: dict[str, Any] = field(default_factory=dict)
     inputs: list[Value] = field(default_factory=list)
+    about: str = ""  # what a constant with no name is, as far as we can tell
 
     @property
     def inline(self) -> bool:
         """Whether this is a constant that is best written out, such as 2 or 1 − p."""
         return not (self.named or self.node) and (self.op is not None or self.array.ndim == 0)
+
+    @property
+    def remark(self) -> str:
+        return f"{self.name} is {self.about}."
 
     def term(self, depth: int = 0) -> ast.expr:
         """How a formula refers to it. Values with no name are written out, to this depth."""
@@ -77,11 +82,17 @@ class Graph:
         self.loss.array = loss._data
         self._name_all()
 
-    def find(self, w: Tensor) -> Value:
-        (node,) = nodes_of([w], "input")
+    def find(self, w: Tensor, feature: str) -> Value:
+        node = _node_of(w, feature)
         if node not in self.of:
             raise ValueError(f"{self.loss.name} does not depend on {describe(w)}")
         return self.of[node]
+
+    def remarks(self, trees: Iterable[ast.expr]) -> list[str]:
+        """A sentence on each constant in these formulas whose name we made up."""
+        names = {x.id for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Name)}
+        constants = (x for known in self._constants.values() for x in known)
+        return [x.remark for x in constants if x.about and x.name in names]
 
     def _add(self, node: Node) -> None:
         name, twin = self.phrases.scope.name_of(node), copy.copy(node)
@@ -96,7 +107,24 @@ class Graph:
         for parent, source, array in zip(parents, step.sources, step.inputs, strict=False):
             x = self.of[parent] if parent else self._constant(source, array)
             x.array = array if x.array is None else x.array  # a leaf's node keeps no array
+            if not (x.named or x.node or x.inline or x.about):
+                x.about = self._about(x.array, source, value)
             value.inputs.append(x)
+
+    def _about(self, array: Array, source: Node | None, user: Value) -> str:
+        """The graph does not record how most constants were made, so this says only what shows."""
+        assert user.op
+        if array.base is not None and (
+            whole := self.phrases.scope.name_of_tensor(None, array.base)
+        ):
+            return f"taken from {whole}"
+        if (source or array).dtype.kind == "b":
+            return "a mask: 1 where a condition holds, and 0 elsewhere"
+        if user.op.name == "cross_entropy" and user.inputs:
+            return "the class labels"
+        if user.op.name == "sub" and user.inputs and _is_maximum(array, user.inputs[0].array):
+            return "a constant shift, equal to the maximum of what it is subtracted from"
+        return "a constant with no name"
 
     def _constant(self, source: Node | None, array: Array) -> Value:
         name = self.phrases.name(source, array)
@@ -128,8 +156,22 @@ class Graph:
             x.name = x.name or next(results if x.op else leaves if x.node else fixed)
 
 
+def _is_maximum(shift: Array, x: Array) -> bool:
+    """Whether x − shift is the step that var and std begin with."""
+    axes = tuple(k for k, n in enumerate(shift.shape) if n == 1)
+    fits = shift.ndim == x.ndim and shift.size < x.size
+    return fits and np.array_equal(shift, x.max(axes, keepdims=True))
+
+
+def _node_of(x: Tensor, feature: str, role: str = "input") -> Node:
+    try:
+        return nodes_of([x], role)[0]
+    except (TypeError, RuntimeError) as error:
+        raise type(error)(f"{feature}: {error}") from None
+
+
 def _nodes_behind(loss: Tensor, feature: str) -> list[Node]:
-    roots = nodes_of([loss])
+    roots = [_node_of(loss, feature, "output")]
     if loss.numel() != 1:
         raise ValueError(f"{feature} needs a scalar, not {describe(loss)}; use sum() or mean()")
     try:

@@ -72,8 +72,10 @@ def lines_as_latex(lines: Iterable[Line]) -> str:
 def steps_as_latex(steps: Iterable[Step]) -> str:
     blocks: list[str] = []
     lines: list[Line] = []
+    last = ""
     for step in steps:
-        if step.title:
+        written = line_as_text(step.title)
+        if written and written != last:
             title = step.title
             if not isinstance(title, str):
                 heading = f"Through ${' = '.join(map(latex, title))}$:"
@@ -81,7 +83,9 @@ def steps_as_latex(steps: Iterable[Step]) -> str:
                 heading = escaped(title, maths=False)
             blocks += [lines_as_latex(lines), f"\n\\noindent {heading}\n"]
             lines = []
-        lines += [*step.lines, *([f"Anomaly: {step.anomaly}"] if step.anomaly else [])]
+        last = written
+        lines += [line for line in step.lines if line not in lines]
+        lines += [f"Anomaly: {step.anomaly}"] if step.anomaly else []
     return "".join(blocks) + lines_as_latex(lines)
 
 
