@@ -1,22 +1,24 @@
 """Stopping at the op that first makes a NaN or an infinity."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.causes import backward_fault, forward_fault
+from minigrad.autograd.causes import MASKED_TARGET, Trail, forward_fault, masked_target
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, unsupported
-from minigrad.engine.graph import Node
+from minigrad.engine.graph import Node, now
 from minigrad.engine.origins import Origin, sources_of
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
 from minigrad.notation.phrases import Phrases
+from minigrad.notation.printing import text
 from minigrad.notation.scope import callers_scope, place_of
 from minigrad.ops.op import Op, Value
+
+UNKNOWN = ("A line outside detect_anomaly", ())
 
 
 def detect_anomaly(check_nan: bool = True) -> Watched:
@@ -54,20 +56,69 @@ class Detector(Watcher):
         on_tensors: bool,
         observer: Observer | None,
     ) -> tuple[list[Node], dict[Node, Tensor]]:
-        users: dict[Node | None, list[Node]] = defaultdict(list)
+        for loss in outputs:  # until now, a masked class's term might still have been dropped
+            if (node := getattr(loss, "_node", None)) and (step := masked_target(node)):
+                raise RuntimeError(f"{_place(step)}, in log_softmax: {MASKED_TARGET}")
+        trail, start = Trail(), now()
+        # A gradient that the caller hands in is not our pass's doing.
+        checked = {x._node for x, g in zip(outputs, gradients, strict=False) if g is not None}
+
+        def check_arrival(node: Node, g: Value) -> None:
+            users = [user for user, *_ in trail.arrived[node]]
+            place = _place(users[-1] if users and not (node.hooks and node.op) else node)
+            if on_tensors:
+                _stamp(g, place, start)
+                g = g._data
+            if node not in checked and not np.isfinite(g).all():
+                phrases = _phrases(users)
+                name = phrases.scope.name_of(node) or (
+                    text(phrases.expression(node)) if node.op and not node.freed else "a leaf"
+                )
+                if fault := trail.arrival_fault(node, g, name):
+                    raise RuntimeError(f"{place}, in the backward pass: {fault}")
+            checked.add(node)
 
         def check(node: Node, i: int, g: Value, share: Value) -> Value:
-            users[node.parents[i]].append(node)
+            assert node.op
+            if node not in checked:
+                check_arrival(node, g)
             upstream, result = (x._data if on_tensors else x for x in (g, share))
-            if node.op and not np.isfinite(result).all():
-                phrases = Phrases(callers_scope())
-                place, names = getattr(node, "place", ("A line outside detect_anomaly", ()))
-                for source, name in zip(node.sources, names, strict=False):
-                    if source and name:
-                        phrases.scope.add(source, name)
-                if fault := backward_fault(node, i, upstream, result, phrases, users[node]):
-                    raise RuntimeError(f"{place}, in the backward step of {node.op.name}: {fault}")
+            trail.add(node, i, result)
+            if not np.isfinite(result).all() and (
+                fault := trail.share_fault(node, i, upstream, result, _phrases([node]))
+            ):
+                raise RuntimeError(
+                    f"{_place(node)}, in the backward step of {node.op.name}: {fault}"
+                )
+            if on_tensors:
+                _stamp(share, f"{_place(node)}, within the gradient of {node.op.name}", start)
             return observer(node, i, g, share) if observer else share
 
         with UNWATCHED:  # a rule may compute an infinity and then not use it
-            return differentiate(outputs, gradients, wanted, on_tensors, check)
+            nodes, grads = differentiate(outputs, gradients, wanted, on_tensors, check)
+        for node, grad in grads.items():  # a leaf passes nothing on, so `check` never saw it
+            check_arrival(node, grad if on_tensors else grad._data)
+        return nodes, grads
+
+
+def _place(node: Node) -> str:
+    return getattr(node, "place", UNKNOWN)[0]
+
+
+def _phrases(nodes: Sequence[Node]) -> Phrases:
+    """In the caller's names, and those that these nodes' inputs had where they were used."""
+    phrases = Phrases(callers_scope())
+    for node in nodes:
+        for source, name in zip(node.sources, getattr(node, "place", UNKNOWN)[1], strict=False):
+            if source and name:
+                phrases.scope.add(source, name)
+    return phrases
+
+
+def _stamp(grad: Tensor, place: str, start: int) -> None:
+    """Give a place to the ops that a recorded backward pass has made on its way to `grad`."""
+    nodes = [grad._node]
+    for node in nodes:  # the list grows as we walk it
+        if node and node.born > start and not hasattr(node, "place"):
+            node.place = place, ()
+            nodes += node.parents

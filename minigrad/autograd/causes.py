@@ -1,17 +1,23 @@
 """Spotting the step that makes a NaN or an infinity, and saying why and what to do."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.autograd.function import Custom
+from minigrad.engine.backward import unbroadcast
 from minigrad.engine.graph import Node
+from minigrad.engine.origins import origin_of
 from minigrad.notation.figures import figure
 from minigrad.notation.phrases import Made, Phrases, made
 from minigrad.notation.printing import text
+from minigrad.ops.logic import where
+from minigrad.ops.losses import cross_entropy
 from minigrad.ops.op import Array, Elementwise, Shape
+from minigrad.ops.softmax import log_softmax
 
 ON_LOGITS = "use binary_cross_entropy_with_logits"
 # For an op whose result can round to the edge of its range: those edges, and the cure.
@@ -23,6 +29,11 @@ SATURATING = {
 }
 GUARD = "guard the input and not only the result, as in f(where(ok, x, 1))"
 NORM = "add a small epsilon under the root, or use norm or std, whose slope at 0 is 0"
+MASKED_TARGET = (
+    "the loss counts the log-probability of a class whose logit is −inf, so it is inf;"
+    " unmask that class, or give it no share of the target"
+)
+SCALE = "scale the loss or the weights"
 LOOK_BACK = 3  # steps, for the one that rounded
 
 
@@ -33,42 +44,130 @@ def forward_fault(step: Made, phrases: Phrases, recorded: bool = True) -> str | 
     if out.dtype.kind != "f" or np.isfinite(out).all():
         return None
     place = _first(_new_faults(out, inputs, isinstance(step.op, Elementwise)))
+    if place is None and (row := _masked_label(step)) is not None:
+        return (
+            f"the true class of row {row} has the logit −inf, so the loss is inf;"
+            " unmask that class, or give the row the label ignore_index"
+        )
     if place is None:
         return _inherited(step, phrases) if recorded and np.isnan(out).any() else None
     cause, cure = _rounding(step, place, phrases) or _forward_cause(step, place, phrases)
     return f"{cause}, so {text(phrases.expression(step))} is {_entry(out, place)}; {cure}"
 
 
-def backward_fault(
-    node: Node, i: int, g: Array, share: Array, phrases: Phrases, users: Sequence[Node]
-) -> str | None:
-    """What is wrong with input i's share of the gradient. `users` passed g to this node."""
-    assert node.op
-    if np.isfinite(share).all():
-        return None
-    each = isinstance(node.op, Elementwise)
-    place = _first(_new_faults(share, [g, *_inputs(node)], each))
-    if place is None:
-        return None
-    step, x = text(phrases.expression(node)), _operand(node, i, phrases)
-    outcome = f"the gradient that {step} passes to {x} is {_entry(share, place)}"
-    if isinstance(node.op, Custom):
-        return f"{outcome}; mend {node.op.name}.backward"
-    if not each:
-        return f"{outcome}; {_general_cure(node, [g, *_inputs(node)])}"
-    at = _inputs_at(node, place, phrases)
-    slope = node.op.backward(i, np.ones_like(g), node.out, node.inputs, node.params)
-    if np.isfinite(slope := _at(slope, share.shape, place)):
-        arrived = figure(_at(g, share.shape, place))
-        return f"{arrived} × {figure(slope)} overflows, so {outcome}; scale the loss or the weights"
-    cause = f"the slope of {node.op.name} is {figure(slope)} where {at}"
-    if _at(g, share.shape, place) == 0 and any(u.op and u.op.name == "where" for u in users):
-        return (
-            f"{cause}. That entry is in the unused branch of a where, which passes it the gradient"
-            f" 0, but 0 × {figure(slope)} is NaN, so {outcome}; {GUARD}"
+class Trail:
+    """The shares of a backward pass so far, from which to tell what is to blame for a fault."""
+
+    def __init__(self) -> None:
+        self.arrived: dict[Node | None, list[tuple[Node, int, Array]]] = defaultdict(list)
+
+    def add(self, node: Node, i: int, share: Array) -> None:
+        self.arrived[node.parents[i]].append((node, i, share))
+
+    def share_fault(
+        self, node: Node, i: int, g: Array, share: Array, phrases: Phrases
+    ) -> str | None:
+        """What is wrong with input i's share of the gradient g."""
+        assert node.op
+        if np.isfinite(share).all():
+            return None
+        each = isinstance(node.op, Elementwise)
+        place = _first(_new_faults(share, [g, *_inputs(node)], each))
+        if place is None:
+            return None
+        step, x = text(phrases.expression(node)), _operand(node, i, phrases)
+        outcome = f"the gradient that {step} passes to {x} is {_entry(share, place)}"
+        if isinstance(node.op, Custom):
+            return f"{outcome}; mend {node.op.name}.backward"
+        if not each:
+            return f"{outcome}; {_general_cure(node, [g, *_inputs(node)])}"
+        at, arrived = _inputs_at(node, place, phrases), _at(g, share.shape, place)
+        slope = node.op.backward(i, np.ones_like(g), node.out, node.inputs, node.params)
+        if np.isfinite(slope := _at(slope, share.shape, place)):
+            return f"{figure(arrived)} × {figure(slope)} overflows, so {outcome}; {SCALE}"
+        cause = f"the slope of {node.op.name} is {figure(slope)} where {at}"
+        if arrived == 0 and self._is_unused(node, place):
+            return (
+                f"{cause}. That entry is in the unused branch of a where, which passes it the"
+                f" gradient 0, but 0 × {figure(slope)} is NaN, so {outcome}; {GUARD}"
+            )
+        cure = (
+            NORM if node.op.name in ("sqrt", "power", "pow") else "keep the input away from there"
         )
-    cure = NORM if node.op.name in ("sqrt", "power", "pow") else "keep the input away from there"
-    return f"{cause}, so {outcome}; {cure}"
+        return f"{cause}, so {outcome}; {cure}"
+
+    @np.errstate(all="ignore")
+    def arrival_fault(self, node: Node, g: Array, name: str) -> str | None:
+        """What went wrong between this node's shares and its gradient g."""
+        if np.isfinite(g).all():
+            return None
+        shares = [share for *_, share in self.arrived[node]]
+
+        def summed(x: Array) -> Array:
+            return x if x.shape == node.shape else unbroadcast(x, node.shape)
+
+        had_nan, had_inf = (
+            sum((summed(test(x) * 1.0) for x in shares), np.zeros(node.shape)) > 0
+            for test in (np.isnan, np.isinf)
+        )
+        place = _first((np.isnan(g) | (np.isinf(g) & ~had_inf)) & ~had_nan)
+        if place is None:
+            return None
+
+        def is_new(x: Array) -> bool:
+            return bool(np.isnan(x) or (np.isinf(x) and not had_inf[place]))
+
+        outcome = f"the gradient of {name} is {_entry(g, place)}"
+        cure = "keep the inputs away from infinite slopes" if had_inf[place] else SCALE
+        parts = [summed(x)[place] for x in shares]
+        if any(map(is_new, parts)):
+            return f"{name} was broadcast, and its copies' shares are added, so {outcome}; {cure}"
+        parts = [node.dtype.type(part) for part in parts]
+        if any(map(is_new, parts)):
+            return f"a share is too large for {node.dtype}, so {outcome}; {cure}"
+        if is_new(sum(parts)):
+            terms = ", ".join(map(figure, parts[:4])) + ", …" * (len(parts) > 4)
+            return f"the shares of {len(parts)} paths ({terms}) are added, so {outcome}; {cure}"
+        return f"after its hook, {outcome}; mend the hook" if node.hooks else None
+
+    def _is_unused(self, node: Node, place: Shape) -> bool:
+        """Whether this entry leads, by elementwise steps, to a where that does not pick it."""
+        entry = np.zeros(node.shape, bool)
+        entry[place] = True
+        reached, seen = [node], {node}
+        for value in reached:  # the list grows as we walk it
+            for user, i, _ in self.arrived[value]:
+                # Input 1 is picked where the condition holds, and input 2 where it does not.
+                if user.op is where and not (entry & ((user.inputs[0] != 0) == (i == 1))).any():
+                    return True
+                if isinstance(user.op, Elementwise) and user not in seen:
+                    seen.add(user)
+                    reached.append(user)
+        return False
+
+
+def masked_target(loss: Node) -> Node | None:
+    """If this loss is inf from a masked class's log-probability, the log_softmax that gave it."""
+    reached = [loss] if loss.op and np.size(loss.out) == 1 and loss.out == np.inf else []
+    seen = set(reached)
+    for node in reached:  # the list grows as we walk it
+        if node.op is log_softmax and (node.inputs[0] == -np.inf).any():
+            return node
+        for parent in node.parents:
+            if parent and parent.out is not None and parent not in seen:
+                seen.add(parent)
+                reached += [parent] if np.isinf(parent.out).any() else []
+    return None
+
+
+def _masked_label(step: Made) -> int | None:
+    """The first row, if any, in which a cross-entropy's true class is masked."""
+    if not (step.op is cross_entropy and step.out == np.inf):
+        return None
+    z, labels = _inputs(step)
+    rows = np.flatnonzero(labels != step.params["ignore_index"])
+    masked = rows[z[rows, labels[rows].astype(int)] == -np.inf]
+    return int(masked[0]) if masked.size else None
 
 
 def _inputs(step: Made) -> Sequence[Array]:
@@ -108,13 +207,18 @@ def _forward_cause(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str
         return f"{at}, outside the domain of {op}", (
             f"clamp it. Even in the unused branch of a where, a NaN can reach the gradient: {GUARD}"
         )
-    if op in ("log", "log2", "log1p", "xlogy"):
+    if op == "xlogy" and last == 0:
+        return at, "keep the second input above 0 wherever the first is not 0"
+    if op in ("log", "log2", "log1p"):
         return (
             at,
             f"take the loss on logits, write 0 log 0 with xlogy, or clamp it. For a where, {GUARD}",
         )
     if op in ("div", "remainder", "floor_divide") and last == 0:
-        divisor = _operand(step, 1, phrases)
+        if (divisor := _operand(step, 1, phrases)) == "0":
+            return "the divisor is 0", (
+                "if it is a count, such as the n − 1 of var and std, there are too few entries"
+            )
         return f"the divisor {divisor} is 0", f"add a small epsilon to it. For a where, {GUARD}"
     if op in ("pow", "power") and (first == 0 or np.isnan(step.out[place])):
         return f"{at}, where that power is not defined", "keep the base positive"
@@ -146,13 +250,38 @@ def _rounding(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str] | N
     for source, earlier in _behind(step.sources[-1], step.inputs[-1], LOOK_BACK):
         assert earlier.op
         edges, cure = SATURATING.get(earlier.op.name, ((), ""))
-        if (value := _at(earlier.out, shape, place)) in edges:
+        value = _at(earlier.out, shape, place)
+        if value not in edges or _is_exact(earlier, value, shape, place):
+            continue
+        # The rounding is to blame only if the 0 goes with it. In q·p, p may be the 0.
+        again = _redone(step.sources[-1], step.inputs[-1], earlier, LOOK_BACK)
+        if _at(again, shape, place) != _at(step.inputs[-1], shape, place):
             at = _inputs_at(earlier, place, phrases, shape).replace(" is ", " = ")
             return (
                 f"{text(phrases.operand(source, earlier.out))} rounded to {value:.1f} at {at}",
                 cure,
             )
     return None
+
+
+def _is_exact(step: Made, value: float, shape: Shape, place: Shape) -> bool:
+    """Whether a mask put this result at the edge of its range, with no rounding."""
+    finite = np.isfinite(step.inputs[0])
+    if value == 1 and "axis" in step.params:  # a softmax with only one class left
+        return _at(finite.sum(step.params["axis"], keepdims=True), shape, place) <= 1
+    return not _at(finite, shape, place)
+
+
+@np.errstate(all="ignore")
+def _redone(node: Node | None, value: Array, rounded: Made, depth: int) -> Array:
+    """This value, had the `rounded` step given a result well within its range."""
+    step = made(node, value)
+    if step is rounded:
+        return np.full_like(value, 0.5)
+    if not (step and isinstance(step.op, Elementwise) and depth):
+        return value
+    pairs = zip(step.sources, step.inputs, strict=True)
+    return step.op.forward(*(_redone(*pair, rounded, depth - 1) for pair in pairs), **step.params)
 
 
 def _behind(node: Node | None, value: Array, depth: int) -> Iterator[tuple[Node | None, Made]]:
@@ -167,13 +296,26 @@ def _behind(node: Node | None, value: Array, depth: int) -> Iterator[tuple[Node 
 
 
 def _inherited(step: Made, phrases: Phrases) -> str | None:
-    for i, x in enumerate(_inputs(step)):
-        if (place := _first(np.isnan(x))) is not None:
-            return (
-                f"{_operand(step, i, phrases)} was already {_entry(x, place)};"
-                " clean the data first, or look at the code that made it"
-            )
-    return None
+    # A NaN spreads, as through the mean in X − X.mean(), so look where it is rarest.
+    found = min(_holding_nan(step), key=lambda pair: np.isnan(pair[1]).mean(), default=None)
+    if found is None:
+        return None
+    source, x = found
+    name, wrong = text(phrases.operand(source, x, 2)), np.isnan(x)
+    entry = "NaN throughout" if x.size > 1 and wrong.all() else _entry(x, _first(wrong) or ())
+    return (
+        f"{'an input' if name in ('NaN', '…') else name} was already {entry};"
+        " clean the data first, or look at the code that made it"
+    )
+
+
+def _holding_nan(step: Made) -> Iterator[tuple[Node | None, Array]]:
+    """The inputs that hold a NaN; before each, the constants that it had its NaN from."""
+    for source, x in zip(step.sources, _inputs(step), strict=False):
+        if np.isnan(x).any():
+            if origin := origin_of(source, x):
+                yield from _holding_nan(origin)
+            yield source, x
 
 
 def _inputs_at(step: Made, place: Shape, phrases: Phrases, shape: Shape | None = None) -> str:

@@ -12,7 +12,7 @@ from minigrad.notation.formulas import MOST_LISTED, Chained, Numbers, Partial, c
 from minigrad.teach import rules
 from minigrad.teach.excerpt import Excerpt
 from minigrad.teach.values import Value
-from minigrad.teach.working import Share, Working
+from minigrad.teach.working import ARRIVAL, Share, Working
 
 Equation: TypeAlias = tuple[ast.expr, ...]  # expressions that are all equal
 Line: TypeAlias = Equation | str
@@ -31,7 +31,8 @@ class Step(NamedTuple):
 
 def forward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
     given = [box for box in excerpt.boxes if not box.op and box is not excerpt.gap]
-    yield Step([(x.term(), Numbers(x.array)) for x in given])
+    remarks = working.graph.remarks(x.term() for x in given)
+    yield Step([*((x.term(), Numbers(x.array)) for x in given), *remarks])
     for value in excerpt.early + [None] * bool(excerpt.gap) + excerpt.late:
         if value is None:
             yield Step([excerpt.omission()], box=excerpt.gap)
@@ -43,7 +44,8 @@ def forward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
 
 def backward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
     loss = working.graph.loss
-    yield Step([(_gradient(working, loss), Numbers(working.grads[loss]))], box=loss)
+    seed = (_gradient(working, loss), Numbers(working.grads[loss]))
+    yield Step([seed], box=loss, anomaly=_anomaly(working, loss, ARRIVAL))
     waiting = {value: len(shares) for value, shares in working.arrived.items()}
     boxes = set(excerpt.boxes)
     for value in reversed(working.graph.values):
@@ -72,7 +74,7 @@ def _passing(working: Working, share: Share) -> Step:
     value, i, x = share.value, share.position, share.receiver
     assert value.op and value.node
     g, upstream = working.grads[value], _gradient(working, value)
-    notes = [value.op.note]
+    notes = [value.op.note, rules.caveat(value, i)]
     if formula := rules.slope(value, i):
         local = value.op.backward(i, np.ones_like(g), value.array, value.node.inputs, value.params)
         local = local.flat[0] if local.size and (local == local.flat[0]).all() else local
@@ -83,25 +85,30 @@ def _passing(working: Working, share: Share) -> Step:
             forms.pop()
     if share.array.shape != x.array.shape:
         axes = broadcast_axes(x.array.shape, share.array.shape)
-        forms = [call("sum", form, axis=axes) for form in forms]
+        forms = [rules.summed(form, share.array.shape, x.array.shape) for form in forms]
         which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
         notes.append(
             f"{x.name} was broadcast from shape {x.array.shape} to {share.array.shape},"
             f" so its gradient is summed over {which}."
         )
     direct = _is_direct(working, x)
-    equation = (_gradient(working, x, None if direct else value), *forms, Numbers(share.received))
+    role = f"input {i + 1}" if value.inputs.count(x) > 1 else ""  # as in x·x
+    gradient = _gradient(working, x, None if direct else value, role)
+    equation = (gradient, *forms, Numbers(share.received))
     title = (value.term(), value.definition())
-    anomaly = _anomaly(working, value, i)
+    anomaly = _anomaly(working, value, i) or (_anomaly(working, x, ARRIVAL) if direct else "")
     return Step([equation, *filter(None, notes)], title, x, [(value, i)], direct, anomaly)
 
 
+@np.errstate(all="ignore")
 def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
     shares, total = working.arrived[x], Numbers(working.grads[x])
     shown = [share for share in shares if _is_shown(share, excerpt)]
     edges = [(share.value, share.position) for share in shown]
+    anomaly = _anomaly(working, x, ARRIVAL)
     if len(shares) == 1 and x not in working.hooked:
-        return Step([(_gradient(working, x), total)], "From the ops that are left out:", x)
+        title = "From the ops that are left out:"
+        return Step([(_gradient(working, x), total)], title, x, anomaly=anomaly)
     terms: list[ast.expr] = [Numbers(share.received, True) for share in shown]
     title = f"{x.name} is used {len(shares):,} times, so its paths add"
     if others := [share.received for share in shares if not _is_shown(share, excerpt)]:
@@ -112,11 +119,13 @@ def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
         title = f"{x.name} has a hook, which may change its gradient"
         added = call("hook", added)
     equation = (_gradient(working, x), *([added] if len(terms) <= 50 else []), total)
-    return Step([equation], f"{title}:", x, edges)
+    return Step([equation], f"{title}:", x, edges, anomaly=anomaly)
 
 
-def _gradient(working: Working, x: Value, via: Value | None = None) -> ast.expr:
-    return Partial(symbol(working.graph.loss.name), x.term(), via.term() if via else None)
+def _gradient(working: Working, x: Value, via: Value | None = None, role: str = "") -> ast.expr:
+    return Partial(
+        symbol(working.graph.loss.name), x.term(), via.term() if via else None, role=role
+    )
 
 
 def _chained(upstream: ast.expr, local: ast.expr) -> ast.expr:

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.causes import backward_fault, forward_fault
+from minigrad.autograd.causes import MASKED_TARGET, Trail, forward_fault, masked_target
 from minigrad.engine.backward import backpropagate, unbroadcast
 from minigrad.engine.graph import Node
 from minigrad.engine.origins import origin_of
 from minigrad.notation.phrases import Made, Phrases
 from minigrad.ops.op import Array
 from minigrad.teach.values import Graph, Value
+
+ARRIVAL = -1  # as a position: the value's own gradient, when its shares were put together
 
 
 class Share(NamedTuple):
@@ -43,28 +45,39 @@ class Working:
         self.sent: dict[Value, list[Share]] = defaultdict(list)
         self.arrived: dict[Value, list[Share]] = defaultdict(list)
         self.anomaly = _forward_anomaly(graph)
-        root = graph.nodes[0]
+        self._trail, root = Trail(), graph.nodes[0]
         seeds = {root: np.ones(root.shape, root.dtype)}
         found = backpropagate(graph.nodes, seeds, set(graph.nodes), observer=self._note)
         self.grads = {graph.of[node]: grad for node, grad in found.items()}
+        for node, grad in found.items():
+            if not node.op:
+                self._check_arrival(node, grad)
         self.hooked = {graph.of[node] for node in graph.nodes if node.hooks}
 
     def _note(self, node: Node, i: int, g: Array, array: Array) -> Array:
         share = Share(self.graph.of[node], i, array)
+        if not self.sent[share.value]:
+            self._check_arrival(node, g)
         self.sent[share.value].append(share)
         self.arrived[share.receiver].append(share)
-        if not self.anomaly and not np.isfinite(array).all():
-            users = [s.value.node for s in self.arrived[share.value] if s.value.node]
-            if fault := backward_fault(node, i, g, array, self.graph.phrases, users):
-                self.anomaly = Anomaly(share.value, i, fault)
+        self._trail.add(node, i, array)
+        phrases = self.graph.phrases
+        if not self.anomaly and (fault := self._trail.share_fault(node, i, g, array, phrases)):
+            self.anomaly = Anomaly(share.value, i, fault)
         return array
+
+    def _check_arrival(self, node: Node, g: Array) -> None:
+        value = self.graph.of[node]
+        if not self.anomaly and (fault := self._trail.arrival_fault(node, g, value.name)):
+            self.anomaly = Anomaly(value, ARRIVAL, fault)
 
 
 def _forward_anomaly(graph: Graph) -> Anomaly | None:
     for node in reversed(graph.nodes):
         if node.op and (fault := _fault(node, graph.phrases, True)):
             return Anomaly(graph.of[node], None, fault)
-    return None
+    step = masked_target(graph.nodes[0])
+    return Anomaly(graph.of[step], None, MASKED_TARGET) if step else None
 
 
 @np.errstate(all="ignore")

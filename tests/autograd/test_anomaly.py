@@ -93,3 +93,74 @@ def test_it_ends_with_its_block_and_stays_in_its_thread():
         other.start()
         other.join()
     assert results[0].isnan() and (leaf(math.nan) * 2).isnan()
+
+
+def fault(f, *inputs, **options):
+    """What detect_anomaly says, which explain must say too."""
+    with pytest.raises(RuntimeError) as caught, detect_anomaly():
+        f(*inputs).sum().backward(**options)
+    with np.errstate(all="ignore"):
+        explanation = mg.explain(f(*inputs).sum())
+    assert f"Anomaly: {explanation.anomaly}" in str(explanation)
+    assert str(caught.value).endswith(explanation.anomaly) and __file__ in str(caught.value)
+    return explanation.anomaly
+
+
+def hooked(x):
+    h = (2 * x).named("h")
+    h.register_hook(lambda g: g * math.inf)
+    return h * 3
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: x * 1e308 + x * 1e308, "(1e308, 1e308) are added, so the gradient of x is inf"),
+        (lambda x: (h := (-x).named("h")) * 1e308 + h * 1e308, "the gradient of h is inf"),
+        (lambda x: x * np.array([1e308, 1e308]), "x was broadcast"),
+        (hooked, "after its hook, the gradient of h is inf"),
+    ],
+)
+def test_a_fault_between_the_steps(f, message, create_graph):
+    x = leaf(1e-9, name="x")
+    assert message in fault(f, x, create_graph=create_graph)
+    assert x.grad is None
+
+
+def test_infinities_of_both_signs_add_to_nan():
+    x = leaf(1)
+    with pytest.raises(RuntimeError, match="gradient of x is NaN"), detect_anomaly():
+        (x * 2 - x).backward(math.inf)
+
+
+MASK, DATA = np.array([-np.inf, 0]), mg.tensor([1, math.nan], name="X")
+
+
+@pytest.mark.parametrize(
+    ("f", "said", "unsaid"),
+    [
+        (lambda x: F.cross_entropy((x + MASK)[None], [0]), "the true class of row 0", "overflow"),
+        (lambda x: F.cross_entropy(x + MASK, 0, reduction="none"), "logit is −inf", "overflow"),
+        (lambda x: F.cross_entropy(x + MASK, [0.5, 0.5]), "logit is −inf", "overflow"),
+        (lambda x: mg.where(x > 0, 2 * x.sqrt() + 1, 0), "unused branch", "epsilon"),
+        (lambda x: mg.where(x >= 0, 0 * x.sqrt(), 0), "slope of sqrt is inf", "unused"),
+        (lambda x: ((x + 40).sigmoid() * x).log(), "is 0, so log", "rounded"),
+        (lambda x: ((x + 1) * (1 - (x + 40).sigmoid())).log(), "rounded to 1.0", "xlogy"),
+        (lambda x: (x + MASK).softmax(0).log(), "is 0, so log", "rounded"),
+        (lambda x: (1 - (x + MASK).softmax(0)).log(), "is 0", "rounded"),
+        (lambda x: x[:1].std(), "too few entries", "epsilon"),
+        (lambda x: (x + 1).xlogy(x), "keep the second input above 0", "with xlogy"),
+        (lambda x: x * (DATA - DATA.mean()), "X was already NaN at entry [1]", "[0]"),
+    ],
+)
+def test_the_cause_is_the_true_one(f, said, unsaid):
+    message = fault(f, leaf([0, 1], name="x"))
+    assert said in message and unsaid not in message
+
+
+def test_an_op_of_a_recorded_backward_pass_has_its_forward_line():
+    x = leaf(0)
+    with pytest.raises(RuntimeError) as caught, detect_anomaly():
+        mg.autograd.grad(x**1.5, x, create_graph=True)[0].backward()
+    assert f"line {caught.tb.tb_lineno}, within the gradient of power" in str(caught.value)

@@ -12,6 +12,7 @@ from matplotlib import pyplot
 from records import RECORDS
 
 import minigrad as mg
+import minigrad.nn.functional as F
 
 
 def test_the_neuron_step_by_step():
@@ -151,7 +152,7 @@ def test_names_stay_text_in_svg_and_dot(name):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_latex_compiles(tmp_path):
-    names = [scenes.HOSTILE, r"\input{absent}", "θ_1", "W12"]
+    names = [scenes.HOSTILE, r"\input{absent}", "θ_1", "W12", "q′″ΔΩΛΡϵℓ"]
     shown = [scenes.neuron(), scenes.long_loop(), *map(scenes.named, names)]
     parts = [part for e, found in shown for part in (e, e.chain(found["w"]))]
     parts += [mg.derive(found["L"], found["w"]) for _, found in shown[:1] + shown[2:]]
@@ -178,9 +179,10 @@ def test_save_goes_by_extension(tmp_path):
     ("call", "error", "words"),
     [
         (lambda: mg.explain(leaf([1, 2]) * 2), ValueError, "needs a scalar"),
-        (lambda: mg.explain(mg.tensor(1.0)), RuntimeError, "does not require grad"),
+        (lambda: mg.explain(mg.tensor(1.0)), RuntimeError, "^explain: .*does not require grad"),
         (lambda: mg.explain(leaf(1) * 2, limit=0), ValueError, "at least 2"),
         (lambda: mg.explain(leaf(1) * 2).chain(leaf(1)), ValueError, "does not depend"),
+        (lambda: mg.explain(leaf(1) * 2).chain("w"), TypeError, "^chain: "),
     ],
 )
 def test_bad_input(call, error, words):
@@ -209,3 +211,101 @@ def test_the_flow_lays_the_blame(activation, gain, title):
     figure.canvas.draw()
     assert re.search(title, figure.axes[0].get_title())
     pyplot.close(figure)
+
+
+def test_a_number_is_not_named_after_a_variable_that_equals_it():
+    p, w = 0.5, leaf(2)
+    assert "L = 0.5·w" in str(mg.explain((1 - p) * w))
+
+
+@pytest.mark.parametrize(
+    ("loss", "formula"),
+    [
+        ("X.sum(1) @ v", "v[:, None]·ones_like(X)"),
+        ("X.mean(0) @ v", "v[None, :]·ones_like(X)/2"),
+        ("X.logsumexp(1) @ v", "v[:, None]·softmax(X, axis=1)"),
+        ("(c * (X @ v)).sum()", "outer(c·ones_like(c(X @ v)), v)"),
+        ("(X * X.detach().named('A')).mean()", "A/4"),
+        ("(X**2).sum()", "2X"),
+        ("(X**3).sum()", "3X²"),
+        ("(X**-1).sum()", "−X^(−2)"),
+    ],
+)
+def test_a_formula_holds_as_written(loss, formula):
+    X, v, c = leaf([[1, 2], [3, 5]]), mg.tensor([1.0, 2.0]), mg.tensor(3.0)  # noqa: F841
+    assert mg.explain(eval(loss)).chain(X).factors[0].formula == formula
+
+
+def test_a_sum_within_a_rule_keeps_its_axis():
+    X = leaf([[1, 2], [3, 5]])
+    text = str(mg.explain(X.amax(1).sum() + X.softmax(1)[0, 0]))
+    assert "sum(X = v1[:, None], axis=1, keepdims=True)" in text
+    assert "·v3, axis=1, keepdims=True)" in text
+
+
+@pytest.mark.parametrize(
+    ("number", "written"),
+    [(1.0000001, "1.0000001"), (1 - 0.7, "0.3"), (2 / 3, "0.666666…"), (1e-9 / 3, "3.33333…e−10")],
+)
+def test_a_constant_is_never_silently_rounded(number, written):
+    x = leaf(2)
+    assert f"L = x·{written} = " in str(mg.explain(x * number))
+    assert "L = u1·0.1 = " in str(mg.explain(mg.tensor(np.float32(2), requires_grad=True) * 0.1))
+
+
+def test_constants_with_no_name_are_described():
+    w, X = leaf([1, -2]), mg.tensor([[1.0, 2.0], [3.0, 4.0]])
+    explanation = mg.explain((w * (w > 0)).sum() + w.var() + w @ X[0])
+    for remark in ["c1 is a mask", "c2 is a constant shift", "c3 is taken from X."]:
+        assert remark in str(explanation)
+    assert "c1 is a mask" in str(mg.explain((w * (w > 0)).sum()).chain(w))
+
+
+def test_a_tie_and_a_zero_get_a_note():
+    x = leaf([0, 2])
+    for loss, note in [(x.maximum(2).sum(), "gets half"), (x.prod(), "with no division")]:
+        assert note in str(mg.explain(loss)) and note in str(mg.explain(loss).chain(x))
+    assert "tie" not in str(mg.explain(x.maximum(1).sum()))
+
+
+def test_nothing_is_said_twice():
+    x = leaf(3)
+    L = x * x
+    explanation = mg.explain(L)
+    assert "via L (input 1)" in str(explanation) and "via L (input 2)" in str(explanation)
+    assert explanation.to_latex().count("Through") == 1
+    assert str(explanation.chain(L)) == "∂L/∂L = 1"
+
+
+def test_a_new_axis_is_undone_by_a_reshape():
+    z = leaf([1, 2])
+    assert "∂L/∂z = reshape(∂L/∂v1, z.shape)" in str(mg.explain(F.cross_entropy(z, 1)))
+
+
+def test_linear_layers():
+    x, model = mg.randn(4, 3), mg.nn.Sequential(mg.nn.Linear(3, 2), mg.nn.Linear(2, 1))
+    h = model[0](x)
+    L = model[1](h).sum()
+    explanation = mg.explain(L)
+    assert "∂L/∂model.0.weight = (∂L/∂h)ᵀ @ x" in str(explanation)
+    assert explanation.chain(model[0].bias).factors[1].formula == "sum(∂L/∂h, axis=0)"
+    assert explanation.flow()[-1][3:] == ("linear", "weights")
+
+
+def verdict(loss):
+    figure = mg.explain(loss).plot_flow()
+    pyplot.close(figure)
+    return figure.axes[0].get_title()
+
+
+def test_the_mean_in_a_loss_is_no_vanishing_gradient():
+    z = mg.randn(20_000, 3, requires_grad=True)
+    assert "keeps its size" in verdict(F.cross_entropy(z + 1, mg.randint(3, (20_000,))))
+    assert "keeps its size" in verdict(((z / 2) ** 2).mean().sqrt())
+
+
+def test_a_sigmoid_that_is_written_out_is_an_activation():
+    h = leaf([0.1, 0.2])
+    for _ in range(8):
+        h = 1 / (1 + mg.exp(-(h @ np.eye(2))))
+    assert re.search("vanishes.*activations", verdict(h.sum()))
