@@ -147,3 +147,46 @@ def test_without_sympy_it_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sympy", None)
     with pytest.raises(ImportError, match=r"\[derive\]"):
         mg.derive(x := leaf(1), x)
+
+
+def test_a_number_is_not_named_after_a_variable_that_equals_it():
+    lr, w = 0.5, leaf(3)  # noqa: F841
+    assert mg.derive(0.5 * w**2, w).result == sympy.Symbol("w")
+
+
+def test_a_sum_that_is_1_only_by_chance_is_kept():
+    w, w_ = leaf([0.25, 0.75]), sympy.IndexedBase("w")
+    assert same(mg.derive(w.sum() ** 2, w).result.doit(), 2 * (w_[0] + w_[1]))
+    z = leaf(np.zeros((2, 2)))
+    q = z.softmax(1)  # here its columns sum to 1 too
+    assert mg.derive((q.sum(0) ** 2).sum(), z).result != 0
+
+
+def test_the_loss_by_itself():
+    L = leaf(2) * 3
+    assert str(mg.derive(L, L)) == "∂L/∂L = 1"
+
+
+@pytest.mark.parametrize(
+    ("loss", "written"),
+    [
+        (lambda x: (x + 1e-9).log(), "1/(x + 1e−9)"),
+        (lambda x: (2 * x + 1).log(), "2/(2x + 1)"),
+        (lambda x: (-0.1 * x**2).exp().named("L"), "−0.2·L·x"),
+        (lambda x: -0.3 * (q := x.sigmoid().named("q")).log() - 0.7 * (1 - q).log(), "q − 0.3"),
+        (lambda x: x * 1.0000001, "1.0000001"),
+    ],
+)
+def test_decimals_stay_decimals(loss, written):
+    x = leaf(2)
+    assert str(mg.derive(loss(x), x)).endswith(f" = {written}")
+
+
+def test_a_linear_layer():
+    x, W, b = mg.randn(4, 3), mg.randn(2, 3, requires_grad=True), leaf([1, 2])
+    y, y_ = F.linear(x, W, b), sympy.IndexedBase("y")
+    by_weight, by_bias = mg.derive((y**2).sum() / 2, W), mg.derive((y**2).sum() / 2, b)
+    row, column = by_weight.indices
+    assert same(by_weight.result.doit(), sum(y_[n, row] * x_[n, column] for n in range(4)))
+    assert same(by_bias.result.doit(), sum(y_[n, by_bias.indices[0]] for n in range(4)))
+    assert "b_" in str(mg.derive((F.linear(x, W, b) ** 2).sum(), W))

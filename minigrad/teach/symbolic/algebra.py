@@ -125,14 +125,28 @@ def oriented(expr: Expr, varying: Collection[Expr], outermost: bool = True) -> E
         base, power = factor.as_base_exp() if factor.is_Pow else (factor, sympy.S.One)
         sign, base = oriented(base, varying).as_coeff_Mul() if power == 1 else (1, base)
         coefficient *= sign
+        if base.is_Add and power.is_Integer:
+            scale = _cleared(base, power, coefficient)
+            base, coefficient = base / scale, coefficient * scale**power
         if base.is_Add and power.is_Integer and len(set(map(is_negative, base.args))) == 2:
             if is_negative(min(base.as_ordered_terms(), key=rank)):
                 base, coefficient = -base, coefficient * (-1) ** power
             turnable += [len(factors)] * (power == 1)
         factors.append(base**power)
-    if outermost and coefficient < 0 and len(turnable) == 1 and not _is_slope(factors, turnable[0]):
+    turnable = [k for k in turnable if not _is_slope(factors, k)]
+    if outermost and coefficient < 0 and len(turnable) == 1:
         coefficient, factors[turnable[0]] = -coefficient, -factors[turnable[0]]
     return sympy.Mul(coefficient, *factors, evaluate=len(factors) > 1 or abs(coefficient) == 1)
+
+
+def _cleared(base: Expr, power: Expr, outside: Expr) -> Expr:
+    """What factoring multiplied this sum by, to clear its decimals: (10q − 3)/10 was q − 0.3."""
+    scales = [abs(term.as_coeff_Mul()[0]) for term in base.args if not term.is_number]
+    least = 2 if power > 0 else 10  # 2/(2x + 1) is best left as it is
+    scales = [c for c in scales if c.is_Integer and c >= least and 10**30 % c == 0]
+    if not outside.is_Rational:
+        return sympy.S.One
+    return min([sympy.S.One, *scales], key=lambda c: abs((r := outside * c**power).p * r.q))
 
 
 def _is_slope(factors: list[Expr], k: int) -> bool:

@@ -1,6 +1,7 @@
 """The backward pass on formulas, from one named value to the next."""
 
 import ast
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -34,11 +35,13 @@ class Derivative:
         if not np.isfinite(working.grads[w]).all() or not w.array.size:
             raise ValueError(f"autodiff has no finite gradient for {w.name} to check a formula by")
         links = links_from(w, graph, limit)
-        self.entries = Entries(_symbols(graph.values, w, path), graph.values)
+        self.entries = Entries(_symbols(graph.values, w, path), graph.values, {w, *path})
         self.varying = {sympy.Symbol(x.name) for x in (w, *path)}
         self.rewrites = [r for x in path if x.named for r in self._rewrites(x)]
         self.entries.shorten = self._shortened
         self.letters = self._letters(graph.values, path)
+        # Whoever wrote 0.2·x wants to read 0.2 again, where a mean of five terms wants x/5.
+        self.as_tree = functools.partial(as_tree, decimals=any(map(_has_a_decimal, path)))
 
         grads: dict[Value, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
         products: dict[Value, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
@@ -54,7 +57,7 @@ class Derivative:
         self.indices = tuple(free.values())
         self.result, self.product = (self._finished(x[w], free) for x in (grads, products))
         gradient = Partial(symbol(graph.loss.name), self._tree(w, self.indices))
-        forms = [self._product_tree(links, free), as_tree(self.result)]
+        forms = [self._product_tree(links, free), self.as_tree(self.result)]
         last = (gradient, *(form for form in forms if form))
         self.lines = [*self.lines[: None if len(links) > 1 else 0], last, *self.entries.remarks]
 
@@ -87,7 +90,7 @@ class Derivative:
             self._tree(link.of, above), self._tree(link.by, below), None, link.has_detour
         )
         self.factors.append((link.of.name, link.by.name, shown))
-        self.lines.append((slope, as_tree(shown)))
+        self.lines.append((slope, self.as_tree(shown)))
         return factor, diagonal
 
     def _chained(self, link: Link, upstream: Expr, factor: Expr, diagonal: list[int]) -> Expr:
@@ -101,16 +104,16 @@ class Derivative:
 
     def _product_tree(self, links: Sequence[Link], free: dict[Expr, Expr]) -> ast.expr | None:
         """One path with no sums is best shown factor by factor, in order."""
-        if len(links) == 1:
+        if len(links) <= 1:
             return None
         own = set(free.values())
         simple = all(_free_indices(factor) <= own for *_, factor in self.factors)
         if simple and not self.product.has(sympy.Sum):
-            tree = as_tree(self.factors[0][2])
+            tree = self.as_tree(self.factors[0][2])
             for *_, factor in self.factors[1:]:
-                tree = ast.BinOp(tree, Chained(), as_tree(factor))
+                tree = ast.BinOp(tree, Chained(), self.as_tree(factor))
             return tree
-        return as_tree(self.product)
+        return self.as_tree(self.product)
 
     def _rewrites(self, value: Value) -> Iterator[tuple[Expr, Expr]]:
         """Ways to bring this name into a formula. For q = 1/(1 + e⁻ʸ), e⁻ʸ is (1 − q)/q."""
@@ -120,6 +123,8 @@ class Derivative:
             name, definition = self.entries.entry(value), self.entries.definition(value)
         except NotImplementedError:
             return
+        if definition.is_Pow and definition.exp.is_Rational and definition.exp.q > 2:
+            return  # for y = x^0.2, x^(−0.8) is plainer than 1/y⁴
         if not definition.is_Atom and not isinstance(definition, sympy.Indexed):
             yield definition, name
         unknown = sympy.Dummy()
@@ -206,6 +211,11 @@ def _symbols(values: Sequence[Value], w: Value, path: Sequence[Value]) -> set[Va
     for _ in range(4):
         near |= {x for value in near for x in value.inputs}
     return {x for value in values for x in (value, *value.inputs) if x.named or x not in near} | {w}
+
+
+def _has_a_decimal(value: Value) -> bool:
+    numbers = [x.array for x in value.inputs if x.inline and not x.op] + [value.params.get("n", 0)]
+    return any(not (2 * float(x)).is_integer() for x in numbers)
 
 
 def _rank(value: Value) -> int:

@@ -13,6 +13,7 @@ import sympy
 
 from minigrad.notation.printing import text
 from minigrad.ops.op import Array, Elementwise, Shape
+from minigrad.ops.products import linear
 from minigrad.ops.softmax import softmax
 from minigrad.teach.symbolic import algebra
 from minigrad.teach.symbolic.vocabulary import Expr, exact, read
@@ -20,7 +21,7 @@ from minigrad.teach.values import Value
 
 AXES = [sympy.Dummy(f"axis{k}") for k in range(32)]
 PRODUCTS = {"dot": "k,k->", "matvec": "ik,k->i", "vecmat": "k,kj->j", "matmul": "ik,kj->ij"}
-SUMS = {"sum", "mean", "einsum", "permute", "reshape", "index", *PRODUCTS}
+SUMS = {"sum", "mean", "einsum", "permute", "reshape", "index", "linear", *PRODUCTS}
 SOFTMAXES = {"softmax", "log_softmax", "logsumexp", "cross_entropy"}
 
 
@@ -38,6 +39,11 @@ def long_axes(indices: Sequence[Expr], shape: Shape) -> list[Expr]:
 
 def at(expr: Expr, indices: Sequence[Expr]) -> Expr:
     return expr.xreplace(dict(zip(AXES, indices, strict=False)))
+
+
+def _class_index(array: Array, axis: int) -> int | None:
+    """This axis's place among those that get an index."""
+    return sum(n != 1 for n in array.shape[:axis]) if array.shape[axis] > 1 else None
 
 
 def cannot(value: Value, why: str = "") -> NotImplementedError:
@@ -65,6 +71,8 @@ def indices_of(value: Value) -> Indices:
         inputs = [first]
     elif op == "cross_entropy":
         inputs = [first, first[:1]]
+    elif op == "linear":
+        inputs = [[out[0], first[1]], [out[1], first[1]], out[2 - len(shapes[2]) :]]
     elif op == "permute":
         out, inputs = [first[k] for k in params["axes"]], [first]
     elif op == "reshape" and long_axes(shape, shape) == long_axes(shapes[0], shapes[0]):
@@ -130,8 +138,13 @@ def _indexed(value: Value, own: list[Expr]) -> tuple[list[Expr], list[list[Expr]
 class Entries:
     """Formulas in which the `symbols` stand for themselves, and other values are written out."""
 
-    def __init__(self, symbols: set[Value], values: Sequence[Value]) -> None:
+    def __init__(self, symbols: set[Value], values: Sequence[Value], varying: set[Value]) -> None:
         self.symbols, self.values = symbols, values
+        # For each symbol that moves with w, the index, if any, over which it always sums to 1.
+        self._moving: dict[str, int | None] = {
+            x.name: _class_index(x.array, x.params["axis"]) if x.op is softmax else None
+            for x in varying
+        }
         self.known: dict[Expr, Array] = {}  # each symbol's numbers, without axes of length 1
         self.remarks: dict[str, None] = {}
         self.shorten: Callable[[Expr], Expr] = algebra.factored
@@ -148,6 +161,8 @@ class Entries:
                     self.remarks[f"{value.name} is the result of {value.op.name}."] = None
         if value.inline and value.array.ndim == 0:
             return exact(value.array)
+        if value.about:
+            self.remarks[value.remark] = None
         return self.symbol(value.name or self._new_name("c", value), value.array)
 
     def symbol(self, name: str, array: Array) -> Expr:
@@ -165,12 +180,15 @@ class Entries:
         assert value.op
         indices = indices_of(value)
         g, own = at(g, indices.out), indices.inputs[i]
-        if value.op.name in SUMS:
+        lengths = indices.lengths
+        if value.op is linear and i == 2:  # the bias is outside the product's sum
+            term, lengths = g, {x: n for x, n in lengths.items() if x in indices.out}
+        elif value.op.name in SUMS:
             term = g * self._multiplied(value, indices, without=i)
         else:
             term = self._read(value, indices, value.op.rules[i].formula, g)
             term = term * g if isinstance(value.op, Elementwise) else term
-        term = self.total(term, {x: n for x, n in indices.lengths.items() if x not in own})
+        term = self.total(term, {x: n for x, n in lengths.items() if x not in own})
         fixed = (
             sympy.KroneckerDelta(axis, x) for axis, x in zip(AXES, own, strict=False) if x.is_number
         )
@@ -183,12 +201,15 @@ class Entries:
         if value.op.name in SUMS:
             summed = {x: n for x, n in indices.lengths.items() if x not in indices.out}
             expr = self.total(self._multiplied(value, indices), summed)
+            if value.op is linear:
+                expr += at(self.entry(value.inputs[2]), indices.inputs[2])
         else:
             expr = self._read(value, indices, value.op.formula)
         return algebra.bounded(expr.xreplace(dict(zip(indices.out, AXES, strict=False))))
 
     def _multiplied(self, value: Value, indices: Indices, without: int | None = None) -> Expr:
-        pairs = enumerate(zip(value.inputs, indices.inputs, strict=False))
+        factors = value.inputs[:2] if value.op is linear else value.inputs
+        pairs = enumerate(zip(factors, indices.inputs, strict=False))
         product = math.prod(at(self.entry(x), own) for i, (x, own) in pairs if i != without)
         return product * sympy.Rational(1, value.params.get("n", 1))
 
@@ -253,6 +274,7 @@ class Entries:
         ):
             of = of.inputs[0]
         self.remarks[f"{name} = softmax({text(of.term(4))})."] = None
+        self._moving[name] = _class_index(z.array, axis)
         return self.symbol(name, softmax(z.array, axis=axis))
 
     def _new_name(self, letter: str, owner: Any) -> str:
@@ -266,8 +288,10 @@ class Entries:
         """Whether this is a probability, summed over its classes."""
         if not isinstance(term, sympy.Indexed) or term.indices.count(index) != 1:
             return False
-        array = self.known[term.base.label]
-        if (array < 0).any() or not np.allclose(array.sum(term.indices.index(index)), 1, 0, 1e-6):
+        array, axis = self.known[term.base.label], term.indices.index(index)
+        if self._moving.get(term.base.name, axis) != axis:
+            return False  # if it sums to 1 here, that is by chance
+        if (array < 0).any() or not np.allclose(array.sum(axis), 1, 0, 1e-6):
             return False
         self.remarks[f"This uses that {term.base.name} sums to 1."] = None
         return True

@@ -99,9 +99,10 @@ def evaluate(expr: Expr, known: Mapping[Expr, Array], sizes: bool = False, depth
     return abs(result) if sizes else result
 
 
-def as_tree(expr: Expr) -> ast.expr:
-    """For printing: plus before minus, and one fraction."""
-    if expr.is_Rational and expr.q != 1 and (expr.q < 10 or 10**14 % expr.q):
+def as_tree(expr: Expr, decimals: bool = False) -> ast.expr:
+    """For printing: plus before minus, and one fraction. With `decimals`, a fifth is 0.2."""
+    tree_of = functools.partial(as_tree, decimals=decimals)
+    if expr.is_Rational and expr.q != 1 and not _is_decimal(expr, decimals):
         return ast.BinOp(number(expr.p), ast.Div(), number(expr.q))
     if expr.is_Number:
         return number(float(expr))
@@ -110,51 +111,55 @@ def as_tree(expr: Expr) -> ast.expr:
     if expr.is_Symbol:
         return symbol(expr.name)
     if isinstance(expr, sympy.Sum):
-        return Total(",".join(str(limit[0]) for limit in expr.limits), as_tree(expr.function))
+        return Total(",".join(str(limit[0]) for limit in expr.limits), tree_of(expr.function))
     if isinstance(expr, sympy.KroneckerDelta):
         return Entry("δ", list(map(str, expr.args)))
     if isinstance(expr, sympy.Heaviside):
         sign = ast.GtE() if expr.args[1] == 1 else ast.Gt()
-        return ast.List([ast.Compare(as_tree(expr.args[0]), [sign], [number(0)])])
+        return ast.List([ast.Compare(tree_of(expr.args[0]), [sign], [number(0)])])
     if expr.is_Add:
         common, *others = {abs(term.as_coeff_Mul()[0]) for term in expr.args}
         if common != 1 and not others:
-            return _product(sympy.Mul(common, expr / common, evaluate=False))
+            return _product(sympy.Mul(common, expr / common, evaluate=False), decimals)
         first, *rest = sorted(expr.as_ordered_terms(), key=is_negative)
-        tree = as_tree(first)
+        tree = tree_of(first)
         for term in rest:
             minus = is_negative(term)
             tree = ast.BinOp(
-                tree, ast.Sub() if minus else ast.Add(), as_tree(-term if minus else term)
+                tree, ast.Sub() if minus else ast.Add(), tree_of(-term if minus else term)
             )
         return tree
     if expr.is_Mul or (expr.is_Pow and expr.exp.is_negative):
-        return _product(expr)
+        return _product(expr, decimals)
     if expr.is_Pow:
-        base, exponent = map(as_tree, expr.args)
+        base, exponent = map(tree_of, expr.args)
         return (
             call("sqrt", base) if expr.exp == sympy.S.Half else ast.BinOp(base, ast.Pow(), exponent)
         )
     name = type(expr).__name__.lower()
-    return call(name, *map(as_tree, expr.args)) if expr.args else call("exp", number(1))
+    return call(name, *map(tree_of, expr.args)) if expr.args else call("exp", number(1))
 
 
 def is_negative(term: Expr) -> bool:
     return bool(term.as_coeff_Mul()[0] < 0)
 
 
-def _product(expr: Expr) -> ast.expr:
+def _is_decimal(x: Expr, decimals: bool) -> bool:
+    return bool(10**30 % x.q == 0 and x.q >= (4 if decimals else 10))
+
+
+def _product(expr: Expr, decimals: bool) -> ast.expr:
     coefficient, rest = expr.as_coeff_Mul()
     size, factors = abs(coefficient), sorted(sympy.Mul.make_args(rest), key=_place)
     is_below = [bool(f.is_Pow and f.exp.is_negative) for f in factors]
-    decimal = not size.is_Rational or (size.p != 1 and size.q >= 10 and 10**14 % size.q == 0)
+    decimal = not size.is_Rational or ((decimals or size.p != 1) and _is_decimal(size, decimals))
     top, bottom = (size, 1) if decimal or size.q > 10**6 else size.as_numer_denom()
     above = [top, *(f for f, below in zip(factors, is_below, strict=True) if not below)]
     under = [bottom, *(1 / f for f, below in zip(factors, is_below, strict=True) if below)]
     tree, divisor = (
         functools.reduce(
             lambda a, b: ast.BinOp(a, ast.Mult(), b),
-            [as_tree(f) for f in part if f != 1] or [number(1)],
+            [as_tree(f, decimals) for f in part if f != 1] or [number(1)],
         )
         for part in (above, under)
     )
