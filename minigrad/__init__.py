@@ -133,6 +133,7 @@ from minigrad.engine.random import (
     randperm,
 )
 from minigrad.engine.tensor import Tensor
+from minigrad.jit.compiled import compile
 from minigrad.nn.functional.losses import softmax_cross_entropy
 from minigrad.serialization import load, save
 from minigrad.teach.derivation import derive
@@ -151,7 +152,7 @@ __all__ = [
     "grad", "value_and_grad", "jacobian", "hessian", "vjp", "jvp", "hvp", "check_gradient",
     "check_steps", "testing", "explain", "derive",
     # training
-    "optim", "utils", "save", "load", "device", "cuda",
+    "optim", "utils", "compile", "save", "load", "device", "cuda",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
     "float", "double", "get_default_dtype", "set_default_dtype",

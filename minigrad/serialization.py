@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from minigrad.engine.devices import Device, on_cpu
-from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
 
@@ -41,11 +41,13 @@ def save(obj: Any, f: File) -> None:
 
 
 def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> Any:
-    """What `save` wrote. Any other safetensors file, such as PyTorch's, gives a dict of tensors."""
+    """What `save` wrote. Any other safetensors file, such as PyTorch's, gives a dict of tensors.
+
+    No file can run code, so either `weights_only` is met.
+    """
     import safetensors.numpy
 
     on_cpu(map_location)
-    unsupported("load", weights_only=None if weights_only else False)
     content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
     try:
         arrays = safetensors.numpy.load(content)

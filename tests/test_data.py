@@ -71,6 +71,7 @@ def test_a_dataset_of_your_own():
     [
         (lambda: TensorDataset(np.ones(3), np.ones(4)), "a row per sample"),
         (lambda: random_split(NUMBERS, [5, 4]), "neither 1 nor the dataset's 10"),
+        (lambda: mg.utils.data.Subset(NUMBERS, np.arange(10) > 4), "not a mask"),
         (lambda: DataLoader(NUMBERS, 0), "at least 1"),
         (lambda: DataLoader(NUMBERS, num_workers=2), "num_workers"),
     ],

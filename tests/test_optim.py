@@ -82,3 +82,35 @@ def test_a_state_that_does_not_fit_changes_nothing(other, message):
 def test_bad_settings(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_an_optimizer_of_your_own():
+    class Adagrad(optim.Optimizer):
+        def step(self):
+            for group in self.param_groups:
+                for p in group["params"]:
+                    total = self.state[p].setdefault("total", mg.zeros_like(p))
+                    p.data.addcdiv_(
+                        p.grad, total.addcmul_(p.grad, p.grad).sqrt(), value=-group["lr"]
+                    )
+
+    w = leaf([2.0])
+    optimizer = Adagrad([w], {"lr": 0.5})
+    step(optimizer, w)
+    step(optimizer, w)
+    assert_close(w, [2 - 0.5 - 0.5 * 3 / 5])
+
+
+def test_a_schedule_takes_a_new_group_and_resumes_a_callable_object():
+    class Decay:
+        rate = 1.0
+
+        def __call__(self, epoch):
+            return self.rate**epoch
+
+    first, second = (optim.lr_scheduler.LambdaLR(optim.SGD([leaf(1.0)], 1), Decay()) for _ in "ab")
+    first.lr_lambdas[0].rate = 0.5
+    second.load_state_dict(first.state_dict())
+    second.optimizer.add_param_group({"params": [leaf(1.0)], "lr": 3})
+    second.step()
+    assert second.get_last_lr() == [0.5, 3]

@@ -33,7 +33,7 @@ def test_the_docs_links_lead_somewhere(page):
 LAYERS = {
     "extras": 0, "ops": 1, "engine": 2, "notation": 3, "linalg": 3, "autograd": 4,
     "numpy_functions": 5, "nn": 5, "optim": 5, "utils": 5, "serialization": 5, "cuda": 5,
-    "info": 5, "check": 7, "teach": 7, "testing": 8,
+    "info": 5, "check": 7, "jit": 7, "teach": 7, "testing": 8,
 }  # fmt: skip
 
 

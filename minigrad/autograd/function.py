@@ -87,7 +87,7 @@ class Function:
                 " give each tensor as an argument of its own"
             )
         call = _Call(cls, args)
-        outputs = [Tensor._wrap(y._data) for y in call.outputs]
+        outputs = [y._bare() for y in call.outputs]
         if call.live and any(call.ctx.needs_input_grad):
             # A node has one value, so several outputs travel through it joined.
             ys = [outputs[k] for k in call.live]
@@ -130,7 +130,7 @@ class _Call:
     def _kept(self, x: Any) -> Any:
         """A saved value, out of reach of later updates."""
         if isinstance(x, Tensor) and not any(x is own for own in (*self.args, *self.outputs)):
-            return Tensor._wrap(x._data)
+            return x._bare()
         return as_tensor(x) if isinstance(x, np.ndarray) else x
 
     def parted(self, joined: Tensor) -> list[Tensor]:

@@ -27,6 +27,12 @@ class Attached(Tensor):
     _passes_for_array = True
 
 
+class StandIn(Tensor):
+    """Takes an array's place while mg.compile traces a function."""
+
+    __slots__ = ()
+
+
 class Tape:
     """Calls f(*primals) on variables of its own, so that nested calls cannot confuse theirs."""
 
@@ -34,7 +40,9 @@ class Tape:
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
         given, recording, start = trees.leaves(primals), is_grad_enabled(), now()
-        self.wants_tensors = within_transform.get() or any(isinstance(x, Tensor) for x in given)
+        kinds = {type(x) for x in given if isinstance(x, Tensor)}
+        self.wants_tensors = within_transform.get() or bool(kinds - {StandIn})
+        self.traced = StandIn in kinds
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
         token = within_transform.set(True)
@@ -76,10 +84,10 @@ class Tape:
             keep = x.requires_grad and (attached or self.attached)
             if self.wants_tensors or attached:
                 return x.clone() if keep else x.detach().clone()
-            if not keep:
+            if not keep and not self.traced:
                 return x.numpy().copy()[()]
-            result = x.clone()
-            result.__class__ = Attached
+            result = x.clone() if keep else x._bare()
+            result.__class__ = Attached if keep else StandIn
             return result
 
         return trees.mapped(export, tree)
@@ -139,7 +147,7 @@ def _variable(x: Any) -> Tensor:
     tensor = floats_only(f"the argument {describe(x)}", x)
     outer = tensor.requires_grad and is_grad_enabled()
     with GradMode(True):
-        variable = (tensor if outer else Tensor._wrap(tensor._data).requires_grad_()).clone()
+        variable = (tensor if outer else tensor._bare().requires_grad_()).clone()
     variable.name = tensor.name
     return variable
 

@@ -51,7 +51,9 @@ def shape_of(lengths: Sequence[Size], size: Size | None = None) -> Shape:
 
 def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, nested lists or an array. Takes dtype=, requires_grad= and name=."""
-    return leaf(np.asarray(data) if isinstance(data, Tensor) else data, None, **options)
+    if isinstance(data, Tensor):  # NumPy refuses one that requires grad, and says why
+        data = np.asarray(data) if data.requires_grad else data._bare()
+    return leaf(data, None, **options)
 
 
 def as_tensor(data: TensorLike, dtype: DTypeLike | None = None, device: Device = None) -> Tensor:
@@ -92,7 +94,7 @@ def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -
 
 def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All `fill_value`."""
-    value = tensor(fill_value, dtype=options.get("dtype"))._data
+    value = tensor(fill_value, dtype=options.get("dtype")).numpy()
     return leaf(np.broadcast_to(value, sizes((size,))), None, **options)
 
 

@@ -44,6 +44,8 @@ class Tensor(Methods):
             self._data = self._data.astype(get_default_dtype())
         self._node = self._grad = self._view = None
         self._requires_grad = False
+        if watcher := mode.get()[1]:
+            watcher.made(self)
         self.requires_grad, self.name = requires_grad, name
 
     @staticmethod
@@ -112,7 +114,8 @@ class Tensor(Methods):
         retain_graph: keep the graph for another backward pass.
         create_graph: record this pass, so that the gradients can be differentiated in turn.
         """
-        if create_graph and not mode.get()[0]:
+        recording, watcher, _ = mode.get()
+        if create_graph and not recording:
             return enable_grad(self.backward)(gradient, retain_graph, create_graph, inputs)
         wanted = None if inputs is None else set(nodes_of(inputs, "input"))
         nodes, grads = differentiate([self], [gradient], wanted, create_graph)
@@ -123,6 +126,8 @@ class Tensor(Methods):
             and tensor._node is node
             and tensor._requires_grad
         ]
+        for tensor, _ in alive if watcher else ():
+            watcher.touch_grad(tensor, reading=True)
         if any([tensor._grad is not None for tensor, _ in alive]):  # noqa: C419 (a list is quicker)
             stale.before_adding([tensor for tensor, _ in alive if tensor.is_leaf])
         with _accumulating:  # only now, when nothing more can fail, does any tensor change
@@ -146,8 +151,18 @@ def differentiate(
 
     The rules run on Tensors if `on_tensors`, and are then recorded if grad mode is on.
     """
-    if watcher := mode.get()[1]:
-        return watcher.differentiate(outputs, gradients, wanted, on_tensors, observer)
+    watcher = mode.get()[1]
+    run = watcher.differentiate if watcher else run_backward
+    return run(outputs, gradients, wanted, on_tensors, observer)
+
+
+def run_backward(
+    outputs: Sequence[Tensor],
+    gradients: Sequence[TensorLike | None],
+    wanted: Collection[Node] | None,
+    on_tensors: bool,
+    observer: Observer | None,
+) -> tuple[list[Node], dict[Node, Tensor]]:
     seeds: dict[Node, Value] = {}
     for i, node in enumerate(nodes_of(outputs)):
         seed = _seed(outputs[i], gradients[i])

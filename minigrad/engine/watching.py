@@ -25,11 +25,17 @@ class Watcher:
     def read(self, tensor: Tensor) -> None:
         """This tensor's values are about to leave minigrad."""
 
-    def consult(self, owner: Any) -> None:
-        """What happens next may depend on this module's or optimizer's settings."""
+    def made(self, tensor: Tensor) -> None:
+        """This tensor has just been made from numbers or an array."""
 
-    def assign(self, module: Any, name: str) -> None:
-        """This attribute is about to be set."""
+    def touch(self, tensor: Tensor) -> None:
+        """This tensor is about to be used or changed, other than by an op."""
+
+    def touch_grad(self, tensor: Tensor, reading: bool) -> None:
+        """Its `.grad` is about to be read, or else replaced."""
+
+    def consult(self, owner: Any, settings: bool = True) -> None:
+        """This module or optimizer is about to be used or changed, and perhaps its settings."""
 
     def side_effect(self, what: str) -> None:
         """Something is about to change that is no tensor."""

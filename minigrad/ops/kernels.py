@@ -52,3 +52,8 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
 def keep(x: Array, condition: Array) -> Array:
     """np.where(condition, x, 0), with no branches. On x's bits, even ∞ × 0 gives 0."""
     return (x.view(BITS[x.itemsize]) * condition).view(x.dtype)
+
+
+def relu(x: Array, out: Array = None) -> Array:
+    """np.maximum(x, 0)."""
+    return np.maximum(x, 0, out=out)

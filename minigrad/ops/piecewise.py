@@ -64,7 +64,7 @@ clamp_max = Elementwise(
 relu = Elementwise(
     "relu",
     "maximum(x, 0)",
-    lambda x: np.maximum(x, 0),
+    kernels.relu,
     x=Rule("where(x > 0, 1, 0)", lambda g, out, x: keep(g, out != 0)),
 )
 keep: Op = Elementwise(

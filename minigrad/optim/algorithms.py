@@ -1,5 +1,6 @@
 """The optimizers' settings. Their arithmetic is in updates.py."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from minigrad.optim import updates
@@ -60,6 +61,11 @@ class AdamW(Adam):
         maximize: bool = False,
     ) -> None:
         super().__init__(params, **_settings(locals()), decoupled_weight_decay=True)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:  # even if the state is plain Adam's
+            group["decoupled_weight_decay"] = True
 
 
 class RMSprop(Optimizer):

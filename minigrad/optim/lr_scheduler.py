@@ -1,6 +1,7 @@
 """Learning rates that change with time. Call `scheduler.step()` after `optimizer.step()`."""
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ class LRScheduler:
         if last_epoch != -1 and any("initial_lr" not in group for group in groups):
             raise KeyError("to resume with last_epoch, first load the optimizer's state_dict")
         self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        self.base_lrs: list[float] = []
         self._step_count = 0
         self.step()
 
@@ -38,6 +39,8 @@ class LRScheduler:
         """Go on to the next epoch."""
         if watcher := mode.get()[1]:
             watcher.side_effect("scheduler.step()")
+        added = self.optimizer.param_groups[len(self.base_lrs) :]
+        self.base_lrs += [group.setdefault("initial_lr", group["lr"]) for group in added]
         self.last_epoch += 1
         self._step_count += 1
         self._last_lr = self.get_lr()
@@ -58,7 +61,7 @@ class LRScheduler:
             )
         if len(state_dict["base_lrs"]) != len(self.base_lrs):
             raise ValueError("the saved schedule is for another number of parameter groups")
-        vars(self).update(copy.deepcopy({key: state_dict[key] for key in own}))
+        vars(self).update(copy.deepcopy({k: x for k, x in state_dict.items() if k != "lr_lambdas"}))
 
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
@@ -121,7 +124,18 @@ class LambdaLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return [
-            base * f(self.last_epoch)
-            for base, f in zip(self.base_lrs, self.lr_lambdas, strict=True)
+        pairs = zip(self.base_lrs, self.lr_lambdas, strict=False)
+        rates = [base * f(self.last_epoch) for base, f in pairs]
+        return rates + self._rates()[len(rates) :]  # a group that was added later has no function
+
+    def state_dict(self) -> dict[str, Any]:
+        kept = [
+            None if inspect.isroutine(f) else getattr(f, "__dict__", None) for f in self.lr_lambdas
         ]
+        return {**super().state_dict(), "lr_lambdas": copy.deepcopy(kept)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for f, attributes in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=False):
+            if attributes and not inspect.isroutine(f):  # an object that can be called
+                vars(f).update(copy.deepcopy(attributes))

@@ -47,6 +47,10 @@ class Optimizer:
             watcher.consult(self)
         return self._groups
 
+    @param_groups.setter
+    def param_groups(self, groups: list[dict[str, Any]]) -> None:
+        self._groups = groups
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Optimize these parameters too. One that is listed twice, or tied, is stepped once."""
         given = param_group["params"]
@@ -69,7 +73,7 @@ class Optimizer:
 
     def _check(self, group: Mapping[str, Any]) -> None:
         for key in ("lr", "eps", "momentum", "alpha", "weight_decay"):
-            if not group.get(key, 0) >= 0:
+            if group.get(key) is not None and not group[key] >= 0:
                 raise ValueError(f"{key} cannot be {group[key]}: it must be at least 0")
         if not all(0 <= beta < 1 for beta in group.get("betas", ())):
             raise ValueError(
@@ -80,7 +84,9 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients. Without this, each backward adds to those of the last step."""
-        plain = set_to_none and not mode.get()[1]
+        if watcher := mode.get()[1]:
+            watcher.consult(self, settings=False)
+        plain = set_to_none and not watcher
         for group in self._groups:
             for p in group["params"]:
                 if plain:
@@ -166,7 +172,7 @@ class Optimizer:
             raise ValueError(
                 f"the saved {what} has shape {tensor.shape}, where {p.shape} is needed"
             )
-        return tensor.to(p.dtype)._data if is_ours else tensor.detach().clone()
+        return tensor.to(p.dtype)._data.copy() if is_ours else tensor.detach().clone()
 
     def __repr__(self) -> str:
         groups = (
@@ -183,5 +189,5 @@ def _exported(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.detach().clone()
     if isinstance(value, np.ndarray | np.generic):
-        return Tensor._wrap(value)
+        return Tensor._convert(value)
     return value

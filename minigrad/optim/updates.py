@@ -21,9 +21,10 @@ def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
         g = _downhill(p, g, group["maximize"], group["weight_decay"])
     if momentum := float(group["momentum"]):
         velocity = state.get("momentum_buffer")
-        velocity = (
-            g if velocity is None else momentum * velocity + (1 - float(group["dampening"])) * g
-        )
+        if velocity is None:
+            velocity = g.copy()
+        else:
+            velocity = momentum * velocity + (1 - float(group["dampening"])) * g
         state = {"momentum_buffer": velocity}
         g = g + momentum * velocity if group["nesterov"] else velocity
     moved = g * -float(group["lr"])

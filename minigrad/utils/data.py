@@ -47,6 +47,8 @@ class Subset(Dataset[Any]):
     """The samples of `dataset` at these indices."""
 
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        if np.asarray(indices).dtype == bool:
+            raise TypeError("a Subset needs indices, not a mask; use np.flatnonzero(mask)")
         self.dataset, self.indices = _by_position(dataset), indices
 
     def __getitem__(self, index: Any) -> Any:

@@ -185,3 +185,35 @@ def test_memory_stays_flat_over_ten_thousand_steps():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((ValueError, IndexError), match=message):
         call()
+
+
+def test_a_copy_of_a_model_has_no_gradients():
+    model = nn.Linear(2, 2)
+    model(mg.ones(2)).sum().backward()
+    assert copy.deepcopy(model).bias.grad is None and model.bias.grad is not None
+
+
+def test_a_write_to_a_state_dict_reaches_the_model():
+    average, model = Net(), Net()
+    expected = (average.body[0].weight + model.body[0].weight) / 2
+    for key, x in average.state_dict().items():
+        if x.is_floating_point():
+            x.lerp_(model.state_dict()[key], 0.5)
+    assert_close(average.body[0].weight, expected)
+
+
+def test_an_assignment_loses_no_child_and_no_buffer():
+    net = Net()
+    with pytest.raises(TypeError, match="would be lost"):
+        net.body = mg.tanh
+    with pytest.raises(TypeError, match="holds Modules"):
+        net.body[0] = None
+    net.offset = np.ones(3)
+    assert values(net)["offset"] == [1, 1, 1]
+
+
+def test_a_placeholder_holds_no_place():
+    model = nn.Module()
+    model.head, model.body = None, nn.ReLU()
+    model.head = nn.Tanh()
+    assert list(model.children()) == [model.body, model.head]

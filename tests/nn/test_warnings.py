@@ -102,3 +102,10 @@ def test_layers_in_a_plain_list():
     with one_warning(r"Module\.layers is a plain list"):
         for _ in range(2):
             nn.Module.parameters(model)
+
+
+def test_a_parameter_that_was_converted_into_a_plain_tensor():
+    model = nn.Module()
+    model.w = nn.Parameter(mg.ones(2)).float()
+    with one_warning(r"Module\.w is no Parameter"):
+        model.parameters()

@@ -16,7 +16,7 @@ OPS = {
     for op in gc.get_objects()
     if type(op).__module__ == Op.__module__ and isinstance(op, Op) and op.differentiable
 }
-del OPS["opaque"]  # its rule only raises
+del OPS["opaque"], OPS["compiled"]  # their rules only raise
 RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(op.rules) if rule]
 
 

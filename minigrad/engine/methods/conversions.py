@@ -30,7 +30,19 @@ class Conversions:
     ) -> Tensor:
         if isinstance(data, Operand):
             return data if dtype is None else data.to(dtype)
-        return cls._wrap(own_array(data, dtype))
+        tensor = cls._wrap(own_array(data, dtype))
+        if watcher := mode.get()[1]:
+            watcher.made(tensor)
+        return tensor
+
+    def _bare(self: Tensor) -> Tensor:
+        """The same values in a new tensor, with no graph and no name."""
+        self._touch()
+        return self._wrap(self._data)
+
+    def _touch(self: Tensor) -> None:
+        if watcher := mode.get()[1]:
+            watcher.touch(self)
 
     def _beside(self: Tensor, data: TensorLike) -> Tensor:
         """`data` as a Tensor. A number or a list takes this one's dtype, if that is a float."""
@@ -68,6 +80,8 @@ class Conversions:
     def numel(self: Tensor) -> builtins.int:
         """The number of entries."""
         return self._data.size
+
+    nelement = numel
 
     def is_floating_point(self: Tensor) -> builtins.bool:
         """Whether the entries are floats."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
 from minigrad.engine.methods.fields import Fields
-from minigrad.engine.mode import GradMode, is_grad_enabled
+from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.ops import identity
 from minigrad.ops.op import Operand, Value
 
@@ -39,6 +39,7 @@ class Gradients(Fields):
             )
         if not wanted and not self.is_leaf:
             raise RuntimeError(f"{describe(self)} is not a leaf; detach() gives it without a graph")
+        self._touch()
         if wanted:
             self._own_node()
         self._requires_grad = bool(wanted)
@@ -51,10 +52,14 @@ class Gradients(Fields):
     @property
     def grad(self: Tensor) -> Tensor | None:
         """∂L/∂self, summed over backward passes. Intermediate tensors keep theirs too."""
+        if watcher := mode.get()[1]:
+            watcher.touch_grad(self, reading=True)
         return self._grad
 
     @grad.setter
     def grad(self: Tensor, value: TensorLike | None) -> None:
+        if watcher := mode.get()[1]:
+            watcher.touch_grad(self, reading=False)
         self._grad = None if value is None else self._as_gradient(value)
         if self._grad is not None:
             self._grad._spent = None
@@ -97,6 +102,7 @@ class Gradients(Fields):
         """Call `hook(grad)` in each backward pass. What it returns, if anything, replaces grad."""
         if not self._requires_grad:
             raise RuntimeError(f"{describe(self)} does not require grad, so no hook would run")
+        self._touch()
         node, wrap = self._own_node(), self._wrap
 
         def run(grad: Value) -> Value:

@@ -49,6 +49,8 @@ class Updates(Fields):
     @data.setter
     def data(self: Tensor, values: TensorLike) -> None:
         new = self._beside(values)
+        self._touch()
+        new._touch()
         if (new.shape, new.dtype) != (self.shape, self.dtype):
             if isinstance(values, int | float) and self.ndim:
                 raise ValueError(f"{describe(self)} cannot become one number; use .data.fill_()")
@@ -115,6 +117,18 @@ class Updates(Fields):
     def div_(self: Tensor, other: TensorLike) -> Tensor:
         """self ← self / other."""
         return self._become(self / other)
+
+    def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self ← self + value·tensor1·tensor2."""
+        return self.add_(tensor1 * tensor2, alpha=value)
+
+    def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self ← self + value·tensor1/tensor2."""
+        return self.add_(tensor1 / tensor2, alpha=value)
+
+    def lerp_(self: Tensor, end: TensorLike, weight: TensorLike) -> Tensor:
+        """self ← self + weight·(end − self)."""
+        return self.sub_((self - end) * weight)
 
     def clamp_(
         self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None
@@ -184,6 +198,7 @@ class Updates(Fields):
                 f"{describe(self)} is a leaf that requires grad, so an update to it cannot be"
                 " recorded. Update it under `with mg.no_grad():`, or write `w = w + ...`"
             )
+        self._touch()
         old, new = self._data, result._data
         if new.shape != old.shape:
             raise ValueError(f"an update cannot give {describe(self)} the shape {new.shape}")
@@ -211,6 +226,7 @@ class Updates(Fields):
             return
         parent, root = self._view.parent(), self._view.root()
         if self._view.how is DATA and parent is not None:
+            parent._touch()
             if parent._data is not self._data:
                 raise RuntimeError(
                     f"{describe(parent)} has changed since this .data was taken from it."
@@ -223,5 +239,5 @@ class Updates(Fields):
                 f"this is a view of {describe(root if parent is None else parent)}, and a write"
                 " would not reach it. Index once, as in `w[0, 1] = 3` or `w[0] = 0` (or"
                 " `w.data[0] = 0`), or clone() the view to update it on its own. detach() gives a"
-                " view too, so make a new leaf with x.detach().clone()"
+                " view too, so make a new leaf with x.detach().clone(). In a layer, drop inplace=True"
             )

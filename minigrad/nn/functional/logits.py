@@ -10,7 +10,7 @@ MOVING = {shapes.reshape, shapes.permute, indexing.index, identity.clone, identi
 
 def expect_logits(x: Tensor, loss: str, instead: str = "") -> None:
     node = x._node
-    while node and node.op in MOVING:
+    while node and (node.op in MOVING or (node.op is indexing.cat and all(node.parents))):
         node = node.parents[0]
     if node and node.op in SQUASHING:
         advice = instead or f"It applies its own, so remove the {node.op.name}, and pass the logits"

@@ -20,7 +20,6 @@ class Affine(Layer):
     """A layer with a weight, whose first axis is its outputs, and perhaps a bias."""
 
     def _create(self, shape: tuple[int, ...], bias: bool, device: Device, dtype: Any) -> None:
-        vars(self).pop("bias", None)  # so that it comes after the weight
         self.weight = blank(*shape, device=device, dtype=dtype)
         self.bias = blank(shape[0], device=device, dtype=dtype) if bias else None
         self.reset_parameters()

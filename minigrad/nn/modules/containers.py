@@ -24,7 +24,7 @@ class _Listed(Module):
         return type(self)().extend(list(held.values())[index])
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self._register(list(self._own(self._holds))[index], item, self._holds)
+        self._register(list(self._own(self._holds))[index], self._checked(item), self._holds)
 
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
@@ -58,11 +58,7 @@ class _Listed(Module):
 
     def _checked(self, item: Any) -> Any:
         if not isinstance(item, self._holds):
-            hint = (
-                "; unpack it with *"
-                if isinstance(item, list)
-                else "; is a () missing?" * isinstance(item, type)
-            )
+            hint = {list: "; unpack it with *", type: "; is a () missing?"}.get(type(item), "")
             raise TypeError(
                 f"{type(self).__name__} holds {self._holds.__name__}s, not {describe(item)}{hint}"
             )

@@ -15,6 +15,7 @@ from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import mode
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.identity import cast
 
 MOST_LAYERS = 1000  # a longer list holds data
 
@@ -24,9 +25,12 @@ class Parameter(Tensor):
 
     def __init__(self, data: TensorLike = (), requires_grad: bool = True) -> None:
         given = Tensor._convert(data)
-        self._data, self._requires_grad = given._data, False
+        self._data, self._requires_grad = given._bare()._data, False
         self._node = self._grad = self._view = None
         self.requires_grad, self.name = requires_grad, given.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "grad": None}  # a copy of a model starts afresh
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
@@ -36,6 +40,11 @@ class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
 
+    def __repr__(self) -> str:
+        if not self.missing_keys and not self.unexpected_keys:
+            return "<All keys matched successfully>"
+        return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
+
 
 class Module:
     """A model, or a part of one. Subclass it, assign layers in `__init__`, and define `forward`.
@@ -43,10 +52,20 @@ class Module:
     Its parameters and children are simply those of its attributes that are Parameters and Modules.
     """
 
-    training = True
     _buffers: Mapping[str, bool] = MappingProxyType({})  # whether each is saved
     _edits = 0  # so that a compiled step can tell that a layer or a setting has been replaced
     _has_warned = False
+
+    @property
+    def training(self) -> bool:
+        """True, unless `eval()` has been called."""
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
+        return vars(self).get("training", True)
+
+    @training.setter
+    def training(self, training: bool) -> None:
+        vars(self)["training"] = training
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What the module computes. Call the module itself, as in `model(x)`."""
@@ -64,13 +83,21 @@ class Module:
                 f"{name} is a Parameter, and would stop being trained as {describe(value)}."
                 f" Assign nn.Parameter(...), or set {name}.data"
             )
+        if isinstance(old, Module) and not isinstance(value, Module | None):
+            raise TypeError(f"{name} is a Module, and would be lost if it became {describe(value)}")
+        if name in self._buffers and value is not None:
+            value = Tensor._convert(value)
         if watcher := mode.get()[1]:
-            watcher.assign(self, name)
+            watcher.consult(self)
+        if old is None and isinstance(value, Module | Parameter):
+            vars(self).pop(name, None)  # as in PyTorch, a placeholder holds no place in the order
         object.__setattr__(self, name, value)
-        if name != "training" and value is not old and not watcher:
+        if name != "training" and value is not old:
             vars(self)["_edits"] = self._edits + 1
 
     def __delattr__(self, name: str) -> None:
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
         object.__delattr__(self, name)
         vars(self)["_edits"] = self._edits + 1
 
@@ -218,7 +245,7 @@ class Module:
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """The parameters and buffers by name, as they are now: training will not change it."""
         found = self._named(Module._saved, "", True, False)
-        return {prefix + name: x if keep_vars else x.detach().clone() for name, x in found}
+        return {prefix + name: x if keep_vars else x.data for name, x in found}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -228,7 +255,7 @@ class Module:
             raise TypeError(
                 f"load_state_dict needs a dict, such as mg.load(path), not {describe(state_dict)}"
             )
-        own = self.state_dict(keep_vars=True)
+        own = dict(self._named(Module._saved, "", True, False))
         keys = IncompatibleKeys(
             [key for key in own if key not in state_dict],
             [key for key in state_dict if key not in own],
@@ -299,6 +326,12 @@ def _once(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 def _warn_of_hidden_layers(root: Module, found: set[Parameter]) -> None:
     for module in root.modules():
         for name, held in vars(module).items():
+            if _is_converted_parameter(held):
+                vars(root)["_has_warned"] = True
+                return warn(
+                    f"{type(module).__name__}.{name} is no Parameter, so it will be neither trained"
+                    " nor saved. Convert the values first: nn.Parameter(x.float())"
+                )
             if isinstance(held, list | tuple | dict | set) and any(
                 p.requires_grad and p not in found for p in _within(held, 3)
             ):
@@ -308,6 +341,13 @@ def _warn_of_hidden_layers(root: Module, found: set[Parameter]) -> None:
                     " parameters() misses what is in it, which will be neither trained nor saved."
                     " Use nn.ModuleList or nn.ModuleDict, or for parameters, nn.ParameterList"
                 )
+
+
+def _is_converted_parameter(x: Any) -> bool:
+    """As in `nn.Parameter(x).float()`, after which nothing holds the Parameter itself."""
+    node = x._node if isinstance(x, Tensor) else None
+    source = node.parents[0] if node and node.op is cast else None
+    return source is not None and source.op is None and source.tensor() is None
 
 
 def _within(held: Any, depth: int) -> Iterator[Parameter]:

@@ -43,10 +43,9 @@ class _Recurrent(Layer):
         for layer in range(num_layers):
             width = hidden_size * (1 + bidirectional) if layer else input_size
             shapes = {"weight_ih": (rows, width), "weight_hh": (rows, hidden_size)}
+            biases = {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
             for suffix in self._suffixes(layer):
-                for name, shape in (
-                    shapes | dict.fromkeys(["bias_ih", "bias_hh"][: 2 * bias], (rows,))
-                ).items():
+                for name, shape in {**shapes, **biases}.items():
                     setattr(self, name + suffix, blank(*shape, device=device, dtype=dtype))
         self.reset_parameters()
 

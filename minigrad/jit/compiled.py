@@ -1,0 +1,169 @@
+"""mg.compile, and its cache of traces."""
+
+import contextlib
+import functools
+import gc
+import inspect
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from minigrad.autograd import trees
+from minigrad.engine.errors import describe, warn
+from minigrad.engine.mode import mode, within_transform
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.watching import Watched
+from minigrad.jit.entry import EAGER, STALE, Enter, Entry
+from minigrad.jit.passes import reuse_memory, without_dead_work
+from minigrad.jit.source import Source
+from minigrad.jit.tracer import Tracer
+from minigrad.jit.variables import Variable, variables_of
+from minigrad.nn.modules.module import Module, Parameter
+
+MOST_TRACES = 16
+
+
+def compile(fn: Callable[..., Any]) -> "Compiled":
+    """`fn`, traced on its first call and then run as plain NumPy. `.source` shows that code.
+
+    It may be a whole training step. New shapes, dtypes, modes or non-tensor arguments trace again.
+    """
+    if not callable(fn):
+        raise TypeError(f"compile needs a function, not {describe(fn)}")
+    return Compiled(fn)
+
+
+class Compiled:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn, self._name = fn, getattr(fn, "__name__", type(fn).__name__)
+        self._traces: list[tuple[Enter, str]] = []  # the last one used comes first
+        self._has_warned = False
+
+    @property
+    def source(self) -> str:
+        """The code that the last call ran."""
+        if not self._traces:
+            raise RuntimeError(f"{self._name} has no source until it has been called and traced")
+        return self._traces[0][1]
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        recording, watcher, _ = mode.get()
+        if watcher or within_transform.get():  # whoever is watching needs to see each op
+            return self._fn(*args, **kwargs)
+        traces = self._traces
+        for trace in traces:
+            if (result := trace[0](recording, args, kwargs)) is not STALE:
+                if trace is not traces[0]:
+                    self._traces = [trace, *(other for other in traces if other is not trace)]
+                break
+        else:
+            result = self._first_call(recording, args, kwargs)
+        return self._fn(*args, **kwargs) if result is EAGER else result
+
+    def _first_call(self, recording: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if any(map(_has_a_graph, trees.leaves((args, kwargs)))):
+            return EAGER
+        trace = _trace(self._fn, self._name, args, kwargs)
+        if len(self._traces) == MOST_TRACES and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self._name} has been traced more than {MOST_TRACES} times, and tracing is slow."
+                " Pad inputs to a few shapes, and pass numbers that change as tensor arguments"
+            )
+        self._traces = [trace, *self._traces[: MOST_TRACES - 1]]
+        result = trace[0](recording, args, kwargs)
+        return EAGER if result is STALE else result
+
+
+def _has_a_graph(x: Any) -> bool:
+    if not isinstance(x, Tensor) or isinstance(x, Parameter) or not x._node:
+        return False
+    return not x.is_leaf or bool(x._node.hooks)
+
+
+def _trace(
+    fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Enter, str]:
+    tracer, variables = Tracer(), variables_of(fn)
+    entry = Entry(tracer)
+    try:
+        _rehearse(fn, args, kwargs, entry, variables)
+    finally:
+        tracer.frames.clear()
+        tracer.outside.restore()
+    _refuse_leaks(tracer, name)
+    for variable in variables:
+        if variable.is_rebound():
+            warn(f"{name} changes {variable.name}, which happens only when it is traced")
+        else:
+            entry.expect(variable)
+    results = list(entry.results)
+    lines = without_dead_work(tracer.program.lines, results)
+    reuse_memory(lines, results)
+    used = {x for line in lines for x in line.inputs} | set(results)
+    inputs = [var for var in entry.inputs if var in used]
+    inputs.sort(key=lambda var: not hasattr(var.value, "shape"))  # arrays first
+    source = Source(name, inputs, lines, results)
+    return entry.build(source.function, inputs), source.text
+
+
+def _rehearse(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    entry: Entry,
+    variables: list[Variable],
+) -> None:
+    tracer, names = entry.tracer, []
+    with contextlib.suppress(TypeError, ValueError):  # not every callable has a signature
+        names = list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
+    given = entry.stand_ins(args, kwargs, names)
+    before = trees.leaves(given)
+    models = [("", x) for x in (fn, *before)] + [(v.name, v.value) for v in variables]
+    with Watched(tracer):
+        for _, model in models:
+            if isinstance(model, Module):
+                tracer.consult(model)
+        returned = fn(*given[0], **given[1])
+    if list(map(id, before)) != list(map(id, trees.leaves(given))):
+        raise RuntimeError(
+            "a compiled function cannot change a list or a dict that it is given."
+            " Return the new values, or update the tensors in place"
+        )
+    _name_inputs(tracer, models)
+    entry.conclude(returned)
+
+
+def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
+    cells, paths = tracer.outside.cells, dict[int, str]()
+    for name, x in named + [("", held.module) for held in tracer.outside.modules.values()]:
+        if isinstance(x, Module):
+            for key, tensor in x.state_dict(keep_vars=True).items():
+                place, _, last = key.rpartition(".")
+                paths.setdefault(id(tensor), last + place if place.isdigit() else key)
+        elif name:
+            paths |= {id(y): name + path for path, y in trees.paths(x) if id(y) in cells}
+    for known in paths.keys() & cells.keys():
+        cells[known].var.name = cells[known].tensor.name or paths[known]
+    tracer.name_the_rest()
+
+
+def _refuse_leaks(tracer: Tracer, name: str) -> None:
+    """A computed tensor that is still alive has been put somewhere that later calls would miss."""
+
+    def leaked() -> list[Tensor]:
+        alive = (tensor for ref in tracer.born if (tensor := ref()) is not None)
+        return [tensor for tensor in alive if not tracer.var(tensor).constant]
+
+    if leaked():
+        gc.collect()  # it may only be caught in a cycle
+        if found := leaked():
+            raise RuntimeError(
+                f"{name} keeps {describe(found[0])} in a list, an object or a variable outside"
+                " itself, which would happen only once. Return it, or update an existing tensor in"
+                " place, as in `total += loss.detach()`"
+            )

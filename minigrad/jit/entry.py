@@ -1,0 +1,285 @@
+"""The code around a program. It checks that the trace still holds, hands the program its arrays,
+and only when that has succeeded, stores the results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.autograd.tape import StandIn
+from minigrad.engine.dtypes import get_default_dtype, own_array
+from minigrad.engine.graph import Node
+from minigrad.engine.mode import is_grad_enabled
+from minigrad.engine.tensor import Tensor
+from minigrad.jit.outside import Cell, HeldModule, HeldOptimizer
+from minigrad.jit.program import Var
+from minigrad.jit.source import Namespace
+from minigrad.jit.tracer import Tracer
+from minigrad.jit.variables import Variable
+from minigrad.nn.modules.module import Parameter
+from minigrad.ops.op import Array, Rule, Variadic
+
+STALE, EAGER = object(), object()  # the trace is for another call; no trace would be right
+Enter = Callable[[bool, tuple[Any, ...], dict[str, Any]], Any]
+
+
+def _no_graph(*_: object) -> None:
+    raise RuntimeError(
+        "a compiled function keeps no graph, so no gradient can pass back through its result. Call"
+        " backward() inside the compiled function, or detach() the result"
+    )
+
+
+_compiled = Variadic(
+    "compiled", "inputs[0]", np.asarray, note="It has no graph.", each=Rule("g", _no_graph)
+)
+
+
+def _gradient(data: Array, spent: Any, node: Node | None = None) -> Tensor:
+    grad = Tensor._wrap(data, node)
+    grad._spent = spent
+    return grad
+
+
+class Entry:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer, self.space = tracer, Namespace()
+        self.inputs: dict[Var, str] = {}  # with the code that fetches each
+        self.results: dict[Var, str] = {}
+        self._checks = [
+            f"recording is {is_grad_enabled()}",
+            f"{self._bound(get_default_dtype)}() is {self._bound(get_default_dtype())}",
+        ]
+        self._stores: list[str] = []
+        self._late: list[str] = []  # a new .grad, after any store to the old one
+        self._arguments: dict[Cell, str] = {}
+        self._places: dict[Cell, str] = {}
+        self._written: set[Cell] = set()
+        self._returned = "None"
+
+    def _bound(self, thing: Any) -> str:
+        return self.space.bound(thing, "given")
+
+    def stand_ins(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        self._checks.append(f"len(args) == {len(args)}")
+        self._checks.append(
+            f"list(kwargs) == {self._bound(list(kwargs))}" if kwargs else "not kwargs"
+        )
+        names = [*names, *["x"] * len(args)]
+        return (
+            [self._stand_in(x, f"args[{k}]", names[k]) for k, x in enumerate(args)],
+            {k: self._stand_in(x, f"kwargs[{self._bound(k)}]", k) for k, x in kwargs.items()},
+        )
+
+    def _stand_in(self, x: Any, code: str, name: str) -> Any:
+        """What the traced function gets for the argument x, which `code` fetches."""
+        local = self.space.new("argument")
+        self._checks.append(f"type({local} := {code}) is {self._bound(type(x))}")
+        if isinstance(x, dict):
+            self._checks.append(f"list({local}) == {self._bound(list(x))}")
+            return {
+                key: self._stand_in(x[key], f"{local}[{self._bound(key)}]", f"{name} {key}")
+                for key in x
+            }
+        if isinstance(x, list | tuple):
+            self._checks.append(f"len({local}) == {len(x)}")
+            items = [self._stand_in(y, f"{local}[{k}]", f"{name} {k}") for k, y in enumerate(x)]
+            return getattr(x, "_make", type(x))(items)
+        if isinstance(x, Tensor) and not isinstance(x, Parameter):
+            twin = Tensor._wrap(x._data).requires_grad_(x.requires_grad)
+            twin._grad = x._grad
+        elif isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf":
+            twin = Tensor._convert(x)
+            twin.__class__ = StandIn
+        else:
+            self._expect_setting(x, local)
+            return x
+        cell = self.tracer.admit(twin)
+        self._arguments[cell], cell.var.name = local, name
+        return twin
+
+    def _expect_setting(self, x: Any, code: str) -> None:
+        if x.__hash__ is None and not isinstance(x, slice):
+            raise TypeError(
+                f"a compiled function cannot tell when a {type(x).__name__} has changed. Pass"
+                " tensors, arrays, numbers, strings, or lists, tuples and dicts of them"
+            )
+        equal = "" if isinstance(x, Tensor) else f" or {code} == {self._bound(x)}"
+        self._checks.append(f"({code} is {self._bound(x)}{equal})")
+
+    def expect(self, variable: Variable) -> None:
+        home = self._bound(variable.home)
+        fetch = f".get({variable.name!r})" if isinstance(variable.home, dict) else ".cell_contents"
+        self._checks.append(f"{home}{fetch} is {self._bound(variable.value)}")
+
+    def conclude(self, returned: Any) -> None:
+        """Note what the function has read, changed and returned."""
+        outside = self.tracer.outside
+        for module in outside.modules.values():
+            self._module(module)
+        for optimizer in outside.optimizers.values():
+            self._optimizer(optimizer)
+        self._returned = self._exported(returned)
+        for cell in list(outside.cells.values()):  # which may bring more cells to light
+            if cell.tensor._grad is not None and cell.tensor._grad is not cell.before["_grad"]:
+                self.tracer.touch(cell.tensor._grad)
+        for cell in outside.cells.values():
+            self._load(cell)
+        for cell in outside.cells.values():
+            self._store(cell)
+
+    def _module(self, held: HeldModule) -> None:
+        module, training = self._bound(held.module), held.before.get("training", True)
+        self._checks.append(f"{module}._edits == {held.before.get('_edits', 0)}")
+        fields = self._bound(vars(held.module))
+        self._checks.append(f"{fields}.get('training', True) is {self._bound(training)}")
+        for name, (old, new) in held.changes().items():
+            if name == "training":
+                self._stores.append(f"{module}.training = {self._bound(new)}")
+            elif all(type(x) is Tensor for x in (old, new)) and old.shape == new.shape:
+                self.tracer.touch(old)
+                old._data = self.tracer.var(new).value
+            else:
+                raise RuntimeError(
+                    f"setting {type(held.module).__name__}.{name} would happen only once in a"
+                    " compiled function. Set it outside, or keep it in a buffer of a fixed shape"
+                )
+
+    def _optimizer(self, held: HeldOptimizer) -> None:
+        if held.changed_by_hand():
+            raise RuntimeError(
+                f"this {type(held.optimizer).__name__}'s settings or state were changed in Python,"
+                " which would happen only once in a compiled function. Change settings outside;"
+                " keep state in tensors that exist before the first call, and update those in place"
+            )
+        optimizer = self._bound(held.optimizer)
+        self._checks.append(f"len({optimizer}._groups) == {len(held.groups)}")
+        for k, (group, settings) in enumerate(held.groups):
+            code = self.inputs[held.group_vars[id(group)]] = self._bound(group)
+            self._checks.append(f"{optimizer}._groups[{k}] is {code}")
+            self._checks.append(f"len({code}['params']) == {len(group['params'])}")
+            for key in settings if held.settings_read else ():
+                self._checks.append(f"{code}[{self._bound(key)}] is {self._bound(settings[key])}")
+        for p, state in held.first.items():
+            self.inputs[state] = code = f"{optimizer}.state[{self._bound(p)}]"
+            self._stores.append(f"{code} = {self._result(held.last[p])}")
+
+    def _load(self, cell: Cell) -> None:
+        before, array = cell.before, self.space.new("array")
+        if cell.holder:
+            place = f"{self._places[cell.holder]}._grad"
+        else:
+            place = self._arguments.get(cell) or self._bound(cell.tensor)
+        self._places[cell], is_array = place, isinstance(cell.tensor, StandIn)
+        fetch = place if is_array else f"{place}._data"
+        self._checks += [
+            f"({array} := {fetch}).shape == {cell.var.value.shape}",
+            f"{array}.dtype == {self._bound(cell.var.value.dtype)}",
+        ]
+        self.inputs[cell.var] = f"{self._bound(own_array)}({array})" if is_array else array
+        if is_array:
+            return
+        self._checks.append(f"{place}._requires_grad is {before['_requires_grad']}")
+        if before["_requires_grad"]:
+            self._checks.append(f"{place}._node.hooks is {self._bound(cell.hooks)}")
+            self._checks += [f"{place}.is_leaf"] * (cell in self._arguments)
+        if cell.grad_use == "read":
+            grad = self.tracer.outside.cells.get(id(before["_grad"]))
+            wanted = "not None" if grad and grad.holder is cell else self._bound(before["_grad"])
+            self._checks.append(f"{place}._grad is {wanted}")
+
+    def _store(self, cell: Cell) -> None:
+        tensor, place, count = cell.tensor, self._places[cell], len(self._stores)
+        if (tensor.shape, tensor.dtype) != (cell.var.value.shape, cell.var.value.dtype):
+            raise RuntimeError("a compiled function cannot give a tensor a new shape or dtype")
+        if tensor._node and tensor.is_leaf and tensor._node.hooks != cell.hooks:
+            raise RuntimeError("a hook would be registered only once; do that outside")
+        if (var := self.tracer.var(tensor)) is not cell.var:
+            target = "[...]" if isinstance(tensor, StandIn) else "._data"
+            if target == "._data" or tensor.ndim:
+                self._stores.append(f"{place}{target} = {self._result(var)}")
+        if isinstance(tensor, StandIn):
+            return
+        if tensor.is_leaf and tensor.requires_grad != cell.before["_requires_grad"]:
+            self._stores.append(f"{place}.requires_grad = {tensor.requires_grad}")
+        if cell.holder:
+            self._stores.append(f"{place}._spent = {self._spent(tensor)}")
+        if (grad := tensor._grad) is not cell.before["_grad"] or cell.grad_use == "replaced":
+            new = "None"
+            if grad is not None:
+                parts = self._result(self.tracer.var(grad)), self._spent(grad), self._node(grad)
+                new = f"{self._bound(_gradient)}({', '.join(parts)})"
+            self._late.append(f"{place}._grad = {new}")
+            self._written.add(cell)
+        if len(self._stores) > count:
+            self._written.add(cell.holder or cell)
+
+    def _spent(self, grad: Tensor) -> str:
+        spent = getattr(grad, "_spent", None)
+        if spent is grad._data:
+            return self._result(self.tracer.var(grad))
+        return repr(spent if isinstance(spent, str) else None)
+
+    def _result(self, var: Var) -> str:
+        if var not in self.results:
+            self.results[var] = self.space.new("result")
+        return self.results[var]
+
+    def _node(self, tensor: Tensor) -> str:
+        """Where eager has a graph, a node that refuses a gradient, so that none is lost."""
+        if not tensor.requires_grad:
+            return "None"
+        cells = self.tracer.outside.cells.values()
+        leaves = [c.before["_node"] for c in cells if c.before["_requires_grad"]]
+        blank = Tensor._wrap(np.broadcast_to(tensor.dtype.type(0), tensor.shape))
+        return self._bound(Node(blank, _compiled, (), [Node(blank), *leaves], {}))
+
+    def _exported(self, x: Any) -> str:
+        if isinstance(x, dict):
+            pairs = (f"{self._bound(key)}: {self._exported(y)}" for key, y in x.items())
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(x, list | tuple):
+            make = self._bound(getattr(type(x), "_make", type(x)))
+            return f"{make}([{', '.join(map(self._exported, x))}])"
+        if isinstance(x, StandIn):
+            return f"np.array({self._result(self.tracer.var(x))})[()]"
+        if isinstance(x, Tensor):
+            return (
+                f"{self._bound(Tensor._wrap)}({self._result(self.tracer.var(x))}, {self._node(x)})"
+            )
+        return self._bound(x) + ".copy()" * isinstance(x, np.ndarray)
+
+    def _shared(self) -> list[str]:
+        """Tests for an argument that is also reached another way, when either is written to."""
+        tensors = {c: code for c, code in self._arguments.items() if type(c.tensor) is Tensor}
+        others = [c for c in self._places if c not in self._arguments and not c.holder]
+        tests = []
+        for cell, code in tensors.items():
+            written = cell in self._written
+            if ids := {id(c.tensor) for c in others if written or c in self._written}:
+                tests.append(f"id({code}) in {self._bound(ids)}")
+            if written:
+                tests += [f"{code} is {other}" for other in tensors.values() if other != code]
+                tests.append(f"{code}._view")
+        return tests
+
+    def build(self, function: Callable[..., Any], inputs: Sequence[Var]) -> Enter:
+        arrays = ", ".join(self.inputs[var] for var in inputs)
+        run = [f"[{', '.join(self.results.values())}] = {self._bound(function)}({arrays})"]
+        for stream in self.tracer.outside.streams:
+            state, old = f"{self._bound(stream)}.rng.bit_generator.state", self.space.new("state")
+            undo = ["except BaseException:", f"    {state} = {old}", "    raise"]
+            run = [f"{old} = {state}", "try:", *(f"    {line}" for line in run), *undo]
+        body = [
+            f"if not ({' and '.join(self._checks)}): return {self._bound(STALE)}",
+            *(f"if {test}: return {self._bound(EAGER)}" for test in self._shared()),
+            *run,
+            *self._stores,
+            *self._late,
+            f"return {self._returned}",
+        ]
+        return self.space.define(
+            "enter", "\n    ".join(["def enter(recording, args, kwargs):", *body])
+        )

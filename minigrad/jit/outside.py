@@ -1,0 +1,130 @@
+"""What a traced function meets that was there before: tensors, modules, optimizers, generators.
+
+Tracing is a rehearsal. Each of these is noted when first met, and put back afterwards.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from typing import Any
+
+from minigrad.engine.tensor import Tensor
+from minigrad.jit.program import Var
+from minigrad.nn.modules.module import Module
+from minigrad.ops.random import Stream
+from minigrad.optim.optimizer import Optimizer
+
+FIELDS = ("_data", "_grad", "_node", "_requires_grad", "_spent", "_view")
+
+
+class Cell:
+    """A tensor from outside. With a `holder`, it is that cell's `.grad` at each call."""
+
+    def __init__(self, tensor: Tensor, var: Var, holder: Cell | None) -> None:
+        self.tensor, self.var, self.holder = tensor, var, holder
+        self.before: dict[str, Any] = {field: getattr(tensor, field, None) for field in FIELDS}
+        self.hooks = tensor._node.hooks if tensor._node else ()
+        self.grad_use: str | None = None  # whether its .grad was first "read" or "replaced"
+        if self.before["_spent"] is tensor._data:
+            tensor._spent = var.value
+        tensor._data = var.value
+
+    def restore(self) -> None:
+        for field, value in self.before.items():
+            setattr(self.tensor, field, value)
+        if node := self.tensor._node:
+            node.hooks, node.dtype = self.hooks, self.tensor.dtype
+
+
+class HeldModule:
+    def __init__(self, module: Module) -> None:
+        self.module, self.before = module, dict(vars(module))
+
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        """The old and the new value of each attribute that differs."""
+        after = vars(self.module)
+        names = [name for name in self.before | after if name not in ("_edits", "_has_warned")]
+        pairs = {name: (self.before.get(name), after.get(name)) for name in names}
+        return {name: (old, new) for name, (old, new) in pairs.items() if old is not new}
+
+    def restore(self) -> None:
+        vars(self.module).clear()
+        vars(self.module).update(self.before)
+
+
+class HeldOptimizer:
+    """Our optimizers' settings and states are inputs of the program, so both may change."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer, self.settings_read = optimizer, False
+        self.groups = [(group, dict(group)) for group in optimizer._groups]
+        self.states = {p: dict(state) for p, state in optimizer.state.items()}
+        self.group_vars = {id(group): Var(group, name="settings") for group in optimizer._groups}
+        self.first: dict[Tensor, Var] = {}
+        self.last: dict[Tensor, Var] = {}
+
+    def inputs(self, p: Tensor, group: Any) -> list[Var]:
+        return [self.last.get(p) or self.first.setdefault(p, Var(None)), self.group_vars[id(group)]]
+
+    def stepped(self, p: Tensor, old: Var, state: Var) -> None:
+        self.last[p] = state
+        self.first[p].state_of = self.first[p].state_of or old
+
+    def changed_by_hand(self) -> bool:
+        """Whether a setting, or a number in the state, was changed in Python."""
+        states = [(state, self.states.get(p, {})) for p, state in self.optimizer.state.items()]
+        states = [] if self.last else states
+        return len(self.groups) != len(self.optimizer._groups) or any(
+            now[key] is not then.get(key) for now, then in self.groups + states for key in now
+        )
+
+    def restore(self) -> None:
+        self.optimizer._groups[:] = [group for group, _ in self.groups]
+        pairs: list[tuple[Any, Any]] = [*self.groups, (self.optimizer.state, self.states)]
+        for now, then in pairs:
+            now.clear()
+            now.update(then)
+
+
+class Outside:
+    def __init__(self) -> None:
+        self.cells: dict[int, Cell] = {}
+        self.modules: dict[int, HeldModule] = {}
+        self.optimizers: dict[int, HeldOptimizer] = {}
+        self.streams: dict[Stream, Any] = {}
+        self._built_within: dict[int, Module] = {}
+
+    def add(self, tensor: Tensor, var: Var, holder: Cell | None) -> Cell:
+        cell = self.cells[id(tensor)] = Cell(tensor, var, holder)
+        return cell
+
+    def draws_from(self, stream: Stream) -> None:
+        self.streams.setdefault(stream, stream.rng.bit_generator.state)
+
+    def consult(self, owner: Any, settings: bool) -> Any:
+        key = id(owner)
+        if isinstance(owner, Optimizer):
+            if key not in self.optimizers:
+                self.optimizers[key] = HeldOptimizer(owner)
+            self.optimizers[key].settings_read |= settings
+            return self.optimizers[key]
+        if key not in self.modules and key not in self._built_within:
+            if not vars(owner) and _being_built(owner):
+                self._built_within[key] = owner
+            else:
+                self.modules[key] = HeldModule(owner)
+        return None
+
+    def restore(self) -> None:
+        for kind in (self.cells, self.modules, self.optimizers):
+            for held in kind.values():
+                held.restore()
+        for stream, state in self.streams.items():
+            stream.rng.bit_generator.state = state
+        self._built_within.clear()
+
+
+def _being_built(module: Module) -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(f.f_code.co_name == "__init__" and f.f_locals.get("self") is module for f in frames)

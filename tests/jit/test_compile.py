@@ -1,0 +1,196 @@
+"""What a compiled function traces again for, what it refuses, and the code that it shows."""
+
+import ast
+import re
+
+import numpy as np
+import pytest
+from helpers import assert_close, leaf
+
+import minigrad as mg
+import minigrad.nn.functional as F
+from minigrad import nn
+from minigrad.jit.compiled import MOST_TRACES
+
+X, LABELS = np.array([[1.0, 2.0], [-1.0, 0.5], [0.0, 3.0]]), np.array([0, 1, 1])
+
+
+def training():
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout())
+    optimizer = mg.optim.Adam(model.parameters())
+
+    def state():
+        grads = [p.grad for p in model.parameters()]
+        return repr((model.state_dict(), optimizer.state_dict(), grads, mg.get_rng_state()))
+
+    return model, optimizer, state
+
+
+def test_it_traces_once_for_each_kind_of_call():
+    traces = []
+
+    @mg.compile
+    def f(x, power=2):
+        traces.append(power)
+        return x**power
+
+    calls = [(X,), (X + 1,), (X[:2],), (X.astype("f"),), (X, 3), (X, 3.0), (X, 3), (X,)]
+    for args in calls:
+        assert_close(f(*args), np.power(*(*args, 2)[:2]))
+    assert traces == [2, 2, 2, 3, 3.0]
+    assert_close(f(X, power=1), X)
+
+
+def test_a_schedule_causes_no_new_trace():
+    (model, optimizer, _), traces = training(), []
+    scheduler = mg.optim.lr_scheduler.StepLR(optimizer, 1)
+
+    @mg.compile
+    def step():
+        traces.append(None)
+        optimizer.zero_grad()
+        F.cross_entropy(model(X), LABELS).backward()
+        optimizer.step()
+
+    for _ in range(4):
+        step()
+        scheduler.step()
+    assert len(traces) == 1
+
+
+def test_a_rebound_variable_or_a_replaced_layer_is_noticed():
+    scale, model = 2.0, nn.Sequential(nn.Identity())
+    f = mg.compile(lambda x: model(x) * scale)
+    assert_close(f(X), 2 * X)
+    scale = 3.0
+    assert_close(f(X), 3 * X)
+    model[0] = nn.ReLU()
+    assert_close(f(X), 3 * X.clip(0))
+    model = nn.Tanh()
+    assert_close(f(X), 3 * np.tanh(X))
+
+
+def test_the_cache_is_bounded():
+    f = mg.compile(lambda x: x + 1)
+    with pytest.warns(UserWarning, match="traced more than") as caught:
+        for n in range(MOST_TRACES + 5):
+            f(mg.ones(n))
+    assert (len(caught), len(f._traces)) == (1, MOST_TRACES)
+
+
+@pytest.mark.parametrize("calls_before", [0, 2])
+def test_a_bad_label_raises_and_changes_nothing(calls_before):
+    model, optimizer, state = training()
+
+    @mg.compile
+    def step(x, labels, more_labels):
+        for these in (labels, more_labels):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), these).backward()
+            optimizer.step()
+
+    for _ in range(calls_before):
+        step(X, LABELS, LABELS)
+    before = state()
+    with pytest.raises(IndexError, match="class -1 at position 0"):
+        step(X, LABELS, LABELS - 1)
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: x.sum().item(), "Return the tensor"),
+        (lambda x: x if x.sum() > 0 else -x, "mg.where"),
+        (lambda x: print(x), "cannot read"),
+        (lambda x: x[x > 0], "shape of x.mask. depends on the data"),
+        (lambda x: mg.manual_seed(0), "only once"),
+    ],
+)
+def test_a_refusal_names_the_users_line(f, message):
+    with pytest.raises(RuntimeError, match=message) as error:
+        mg.compile(f)(X)
+    assert f'{__file__}", line {f.__code__.co_firstlineno}:' in str(error.value)
+
+
+def test_what_would_happen_only_once_is_refused():
+    (model, optimizer, state), log = training(), []
+    scheduler, outer = mg.optim.lr_scheduler.StepLR(optimizer, 1), leaf(1.0) * 2
+    before = state()
+    for message, f in {
+        "keeps a tensor": lambda x: log.append(model(x)),
+        "scheduler.step": lambda x: (model(x), scheduler.step()),
+        r"setting Sequential\.calls": lambda x: setattr(model, "calls", 1),
+        "changed in Python": lambda x: optimizer.param_groups[0].update(lr=5),
+        "computed outside": lambda x: (model(x) * outer).sum().backward(),
+    }.items():
+        with pytest.raises(RuntimeError, match=message):
+            mg.compile(f)(X)
+        assert state() == before
+    with pytest.raises(RuntimeError, match="cannot change a list"):
+        mg.compile(lambda xs: xs.append(xs[0] + 1))([X])
+
+
+def test_a_result_refuses_a_gradient_that_it_cannot_pass_on():
+    model = nn.Linear(2, 2)
+    with pytest.raises(RuntimeError, match="keeps no graph"):
+        (mg.compile(model)(X).sum() + model.bias.sum()).backward()
+
+
+def test_a_forgotten_zero_grad_still_warns():
+    model, optimizer, _ = training()
+    step = mg.compile(lambda: (F.cross_entropy(model(X), LABELS).backward(), optimizer.step()))
+    with pytest.warns(UserWarning, match="zero_grad") as caught:
+        for _ in range(4):
+            step()
+    assert len(caught) == 1
+
+
+def test_a_result_is_out_of_reach_of_later_calls_and_writes():
+    f, x = mg.compile(lambda x: (x.T, x * 2 + 1)), X.copy()
+    view, computed = f(x)
+    x += 1
+    f(x)
+    assert_close(view, X.T)
+    assert_close(computed, X * 2 + 1)
+
+
+def test_the_source_is_lean():
+    @mg.compile
+    def f(x):
+        x.cos()
+        scale = mg.ones(2).cumsum(0)
+        return (x.exp() * x.exp() + 1) * scale
+
+    assert_close(f(X), (np.exp(2 * X) + 1) * [1, 2])
+    code = re.sub(" *#.*", "", f.source)
+    assert [code.count(word) for word in ("cos", "cumsum", "np.exp", "*=", "+=")] == [0, 0, 1, 2, 1]
+
+
+def test_the_source_of_a_neuron_is_the_backward_pass_by_hand():
+    def loss(w, x, p):
+        y = x @ w
+        return F.binary_cross_entropy_with_logits(y, p)
+
+    f = mg.compile(mg.grad(loss))
+    assert_close(f(X[0], X[1], np.float64(1)), X[1] * (0.5 - 1))
+    assert "y = x @ w" in f.source and "d_w = d_y * x" in f.source
+
+
+@pytest.mark.parametrize("name", ["np", "class", "a\nimport os", "重み", "1", "ﬁ", "", "None", "x"])
+def test_a_name_stays_a_name(name):
+    w, v = leaf([2.0], name=name), leaf([3.0], name="fi")
+    f = mg.compile(lambda x: (w * v * x[name]).exp().sum().backward())
+    f({name: mg.ones(1)})
+    assert_close(w.grad, [3 * np.exp(6)])
+    assert [type(node) for node in ast.parse(f.source).body] == [ast.FunctionDef]
+
+
+def test_a_method():
+    class Net(nn.Linear):
+        @mg.compile
+        def predict(self, x):
+            return self(x).argmax(1)
+
+    for net in (Net(2, 5), Net(2, 5)):
+        assert net.predict(X).tolist() == net(X).argmax(1).tolist()

@@ -1,0 +1,296 @@
+"""Whatever is compiled gives what eager gives."""
+
+import copy
+
+import numpy as np
+import programs
+import pytest
+from helpers import assert_close, leaf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from records import RECORDS
+
+import minigrad as mg
+import minigrad.nn.functional as F
+from minigrad import nn, optim
+from minigrad.autograd import trees
+
+
+def assert_same(compiled, eager, rtol=1e-9, atol=1e-12):
+    assert [path for path, _ in trees.paths(compiled)] == [path for path, _ in trees.paths(eager)]
+    for a, b in zip(trees.leaves(compiled), trees.leaves(eager), strict=True):
+        assert (type(a), getattr(a, "dtype", None)) == (type(b), getattr(b, "dtype", None))
+        assert_close(a, b, rtol, atol)
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_every_op_and_its_derivatives_at_a_new_point(name):
+    record = RECORDS[name]
+
+    @settings(max_examples=6)
+    @given(record.samples)
+    def check(sample):
+        def f(*xs):
+            out = record.call(mg, *xs, **sample[1])
+            first = mg.autograd.grad(out.sin().sum(), xs, create_graph=True, materialize_grads=True)
+            (out.sum() + sum(g.square().sum() for g in first)).backward()
+            return out, first, [x.grad for x in xs]
+
+        compiled = mg.compile(f)
+        for scale in (1, 0.995):
+            arrays = [x * scale for x in sample[0]]
+            assert_same(compiled(*map(leaf, arrays)), f(*map(leaf, arrays)))
+
+    check()
+
+
+STEPS = [
+    lambda a, b: a + b,
+    lambda a, b: a * b.tanh(),
+    lambda a, b: 1 - a / (2 + b * b),
+    lambda a, b: (a - b).relu(),
+    lambda a, b: a.T,
+    lambda a, b: a.reshape(9).flip(0).view(3, 3),
+    lambda a, b: (a @ b).sin(),
+    lambda a, b: a * 1 + b.sum(0),
+    lambda a, b: a[[2, 0, 0]] - b[1],
+    lambda a, b: a.where(b > 0, -a),
+    lambda a, b: a.softmax(1) * b.detach(),
+    lambda a, b: a.clone().mul_(b).clamp_(-2, 2),
+    lambda a, b: a.float().exp().log1p() + b,
+    lambda a, b: F.dropout(a) + mg.randn(3) * mg.ones(3).cumsum(0),
+    lambda a, b: mg.cat([a, b])[1:4],
+]
+picks = st.integers(0, 99)
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.sampled_from(STEPS), picks, picks), max_size=12), st.lists(picks))
+def test_generated_programs(steps, returned):
+    def run(wrap):
+        mg.manual_seed(0)
+        w = mg.randn(3, 3, requires_grad=True)
+        optimizer = optim.SGD([w], 0.01, momentum=0.5)
+
+        @wrap
+        def step(x):
+            values = [w * 1, x]
+            for f, i, j in steps:
+                values.append(f(values[i % len(values)], values[j % len(values)]))
+            optimizer.zero_grad()
+            (values[-1].tanh() * w).mean().backward()
+            optimizer.step()
+            return [values[i % len(values)].detach() for i in returned]
+
+        inputs = [mg.randn(3, 3) for _ in range(3)]
+        return [(step(x), w.detach().clone(), w.grad) for x in inputs], inputs
+
+    assert_same(run(mg.compile), run(lambda f: f), rtol=1e-6, atol=1e-9)
+
+
+def with_dropout(lib, rng):
+    model = nn.Sequential(
+        nn.Linear(5, 8, bias=False), nn.BatchNorm1d(8, momentum=None), nn.Dropout(0.3)
+    )
+    return model, *programs.mlp(lib, rng)[1:]
+
+
+OPTIMIZERS = {
+    "SGD": lambda params: optim.SGD(params, 0.05, 0.9, weight_decay=0.01, nesterov=True),
+    "Adam": lambda params: optim.Adam(params, 0.01, amsgrad=True),
+    "AdamW": lambda params: optim.AdamW(params, 0.01),
+    "RMSprop": lambda params: optim.RMSprop(params, 0.003, momentum=0.5, centered=True),
+}
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS)
+@pytest.mark.parametrize("make", [*programs.MODELS, with_dropout])
+def test_a_long_run_with_everything_that_may_happen_between_calls(make, kind):
+    def run(wrap):
+        mg.manual_seed(0)
+        model, x, labels = programs.build(mg, make)
+        optimizer, first = OPTIMIZERS[kind](model.parameters()), next(model.parameters())
+        scheduler = optim.lr_scheduler.CosineAnnealingLR(optimizer, 30)
+
+        def eager_step(x, labels):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), labels)
+            loss.backward()
+            norm = nn.utils.clip_grad_norm_(model.parameters(), 0.3)
+            optimizer.step()
+            return loss, norm
+
+        step, saved = wrap(eager_step), []
+        events = {
+            3: lambda: saved.extend([model.state_dict(), optimizer.state_dict()]),
+            5: lambda: eager_step(x, labels),
+            7: lambda: first.data.mul_(0.5),
+            9: lambda: step(x[:3], labels[:3]),
+            11: lambda: (model.load_state_dict(saved[0]), optimizer.load_state_dict(saved[1])),
+            13: model.eval,
+            15: model.train,
+            17: lambda: first.requires_grad_(False),
+            19: first.requires_grad_,
+            21: lambda: first.register_hook(lambda g: -g),
+        }
+        for t in range(24):
+            events.get(t, list)()
+            order = mg.randperm(len(x))
+            yield step(x[order], labels[order]), [p.grad for p in model.parameters()]
+            yield model.state_dict(), optimizer.state_dict()["state"]
+            scheduler.step()
+
+    assert_same(list(run(mg.compile)), list(run(lambda f: f)), rtol=1e-7, atol=1e-9)
+
+
+def by_hand(w):
+    def step(x):
+        (w * x).sin().sum().backward()
+        with mg.no_grad():
+            w.sub_(0.1 * w.grad)
+        w.grad.zero_()
+
+    return step
+
+
+def accumulating(w):
+    return lambda x: (w * x).square().sum().backward()
+
+
+def through_data(w):
+    def step(x):
+        (w * x).exp().sum().backward()
+        w.data -= 0.1 * w.grad
+        w.data[0] += x[1]
+        w.grad = None
+        return w.detach()
+
+    return step
+
+
+def twin_that_shares_an_array(w):
+    target = w.detach().clone()
+
+    def step(x):
+        w.data.add_(x)
+        return target.lerp_(w.detach(), 0.1) * 2
+
+    return step
+
+
+def fresh_total(w):
+    def step(x):
+        total = mg.zeros(2)
+        total += w.detach() * mg.tensor(x)
+        total[total > 0.2] = 7
+        return {"total": total, "count": 2}
+
+    return step
+
+
+def stateful_module(w):
+    class Memory(nn.Module):
+        def __init__(self):
+            self.h = mg.zeros(2)
+
+        def forward(self, x):
+            self.eval()
+            self.h = nn.Tanh()(self.h + w * x).detach()
+            return self.h, self.training
+
+    return Memory()
+
+
+def freezing_within(w):
+    def step(x):
+        w.requires_grad_(False)
+        x.requires_grad_()
+        (w * x * x).sum().backward()
+        w.requires_grad_(True)
+        return x.grad
+
+    return step
+
+
+def changing_its_argument(w):
+    return lambda x: x.mul_(2)
+
+
+def custom_op(w):
+    class Cube(mg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        def backward(ctx, g):
+            return 3 * g * ctx.saved_tensors[0] ** 2
+
+    return lambda x: Cube.apply(w * x).sum().backward()
+
+
+def transforms(w):
+    def f(x):
+        return (x * w.detach()).sin().prod()
+
+    return lambda x: (mg.hessian(f)(x), mg.jvp(f, x, x), mg.hvp(f, x, x))
+
+
+def large_temporaries(w):
+    def step(x):
+        a = (mg.ones(5000, 1) * x).exp()
+        view = a.T
+        b = (a + 1).relu() * w
+        (b * b - view.T).mean().backward()
+        return view
+
+    return step
+
+
+IDIOMS = [
+    by_hand, accumulating, through_data, twin_that_shares_an_array, fresh_total, stateful_module,
+    freezing_within, changing_its_argument, custom_op, transforms, large_temporaries,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_idiom(idiom):
+    def run(wrap):
+        w = leaf([0.5, -1.0])
+        step = wrap(idiom(w))
+        for x in map(mg.tensor, np.random.default_rng(0).normal(size=(4, 2))):
+            yield step(x), copy.deepcopy([x, x.grad, w, w.grad])
+
+    assert_same(list(run(mg.compile)), list(run(lambda f: f)))
+
+
+def test_value_and_grad_on_arrays_gives_arrays():
+    def f(params, x):
+        return mg.tanh(x @ params["w"] + params["b"]).sum()
+
+    compiled, rng = mg.compile(mg.value_and_grad(f)), np.random.default_rng(0)
+    for _ in range(2):
+        args = {"w": rng.normal(size=(3, 2)), "b": rng.normal(size=2)}, rng.normal(size=(4, 3))
+        assert_same(compiled(*args), mg.value_and_grad(f)(*args))
+
+
+def test_an_argument_that_is_also_reached_another_way():
+    total = mg.ones(2)
+
+    @mg.compile
+    def f(a, b):
+        a += 1
+        return b + total
+
+    assert f(mg.ones(2), mg.ones(2)).tolist() == [2, 2]
+    assert f(same := mg.ones(2), same).tolist() == [3, 3]
+    assert f(total, mg.ones(2)).tolist() == [3, 3]
+
+
+def test_a_gradient_from_outside_passes_through():
+    cube, x = mg.compile(lambda x: x**3), leaf(2.0)
+    cube(x)
+    assert mg.grad(cube)(2.0) == 12
+    cube(x * 1).backward()
+    assert x.grad == 12
