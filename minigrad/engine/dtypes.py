@@ -84,6 +84,8 @@ def promoted(op: Op, operands: Sequence[Any]) -> list[Array]:
         wanted = dtype if i in numeric else None
         if not isinstance(x, Operand):
             arrays.append(own_array(x, wanted))
+        elif wanted is None or x._data.dtype == wanted:
+            arrays.append(x._data)
         else:
-            arrays.append(x._data if wanted is None else x._data.astype(wanted, copy=False))
+            arrays.append(x._data.astype(wanted))
     return arrays

@@ -73,8 +73,8 @@ class Source:
                 out in after.inputs for after in lines[k + 1 : k + 2]
             )
             if line.op in REARRANGING and in_passing and not (out.name or line.releases):
-                inputs = [self._name(x) for x in line.inputs]  # x.T needs no line of its own
-                self._names[out] = expression(line, inputs, "", self._space.bound)
+                operands = [self._name(x) for x in line.inputs]  # x.T needs no line of its own
+                self._names[out] = expression(line, operands, "", self._space.bound)
             else:
                 body += self._written(line)
         body += _listed("    return [", [self._name(x) for x in results], "]")

@@ -67,8 +67,10 @@ def expression(line: Line, inputs: Sequence[str], out: str, bound: Callable[...,
     if op.forward in OPERATORS and not out:
         sign = OPERATORS[op.forward][0]
         return f" {sign} ".join(inputs) if len(inputs) == 2 else sign + x
-    if (ufunc := ufunc_of(line)) is not None and getattr(np, ufunc.__name__, None) is ufunc:
-        return f"np.{ufunc.__name__}({', '.join([*inputs, *into])})"
+    if ufunc := ufunc_of(line):
+        name = ufunc.__name__
+        name = f"np.{name}" if vars(np).get(name) is ufunc else bound(ufunc, name)
+        return f"{name}({', '.join([*inputs, *into])})"
     if op is products.matmul and all(var.value.ndim == 2 for var in line.inputs):
         return f"{x}.dot({inputs[1]})"  # quicker than @ on small matrices
     if op is products.matmul or op.forward is operator.matmul:

@@ -239,5 +239,6 @@ class Updates(Fields):
                 f"this is a view of {describe(root if parent is None else parent)}, and a write"
                 " would not reach it. Index once, as in `w[0, 1] = 3` or `w[0] = 0` (or"
                 " `w.data[0] = 0`), or clone() the view to update it on its own. detach() gives a"
-                " view too, so make a new leaf with x.detach().clone(). In a layer, drop inplace=True"
+                " view too, so make a new leaf with x.detach().clone(). In a layer, drop"
+                " inplace=True"
             )
