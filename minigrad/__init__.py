@@ -1,12 +1,13 @@
 """minigrad: a tiny reverse-mode autodiff framework on NumPy. Use it as `import minigrad as mg`."""
 
+import importlib as _importlib
+import typing as _typing
+
 import numpy as _np
 
-from minigrad import autograd, cuda, info, linalg, nn, optim, testing, utils
+from minigrad import autograd, cuda, info, linalg, nn, optim, utils
 from minigrad import numpy_functions as _numpy_functions  # noqa: F401 (teaches NumPy our ops)
 from minigrad.autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from minigrad.check.gradient import check_gradient
-from minigrad.check.steps import check_steps
 from minigrad.engine.creation import (
     arange,
     as_tensor,
@@ -133,11 +134,33 @@ from minigrad.engine.random import (
     randperm,
 )
 from minigrad.engine.tensor import Tensor
-from minigrad.jit.compiled import compile
 from minigrad.nn.functional.losses import softmax_cross_entropy
-from minigrad.serialization import load, save
-from minigrad.teach.derivation import derive
-from minigrad.teach.explanation import explain
+
+# These load on first use, which keeps `import minigrad` quick.
+_LATER = {
+    "check_gradient": "check.gradient", "check_steps": "check.steps", "compile": "jit.compiled",
+    "derive": "teach.derivation", "explain": "teach.explanation", "load": "serialization",
+    "save": "serialization", "testing": "testing",
+}  # fmt: skip
+if _typing.TYPE_CHECKING:
+    from minigrad import testing
+    from minigrad.check.gradient import check_gradient
+    from minigrad.check.steps import check_steps
+    from minigrad.jit.compiled import compile
+    from minigrad.serialization import load, save
+    from minigrad.teach.derivation import derive
+    from minigrad.teach.explanation import explain
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+        module = _importlib.import_module(f"minigrad.{_LATER[name]}")
+        return getattr(module, name, module)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATER})
+
 
 __version__ = "0.1.0"
 

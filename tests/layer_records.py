@@ -168,7 +168,7 @@ layer(
     "max_pool2d",
     lambda x, kernel_size, **how: windows(x, kernel_size, **how, fill=-np.inf).max(2),
     pooling(dilation=st.tuples(small, small)),
-    also=("max_pool",),
+    also=("max_pool", "keep"),
 )
 layer(
     "avg_pool2d",

@@ -162,7 +162,7 @@ record("clone", np.copy, one())
 record("cast", np.copy, one(), lambda _, x: cast(x, dtype=x.dtype), torch=False)
 record("tanh", np.tanh, one(), also=("sech",))
 record("sigmoid", special.expit, one())
-record("relu", lambda x: np.maximum(x, 0), one(), also=("keep",))
+record("relu", lambda x: np.maximum(x, 0), one(), also=("where_active",))
 record("logsigmoid", special.log_expit, one(), functional("logsigmoid"))
 record(
     "softplus",

@@ -44,14 +44,14 @@ def backpropagate(
             out = as_tensor(out, node)
             inputs = [as_tensor(*pair) for pair in zip_longest(inputs, node.parents)]
         for i, parent in enumerate(node.parents):
-            if parent is None or parent not in on_path:
+            if parent not in on_path:
                 continue
             share = op.backward(i, grad, out, inputs, node.params)
             if observer:
                 share = observer(node, i, grad, share)
             if share.shape != parent.shape:
                 share = unbroadcast(share, parent.shape)
-            if share.dtype != parent.dtype:
+            if share.dtype is not parent.dtype:
                 share = cast(share, dtype=parent.dtype)
             # A value used twice gets both shares. Never +=: another node may hold the same array.
             pending[parent] = pending[parent] + share if parent in pending else share

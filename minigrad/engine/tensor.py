@@ -66,15 +66,15 @@ class Tensor(Methods):
         needs_grad = known_constant = False
         for x in operands:
             parent = None
-            if isinstance(x, Tensor):
+            if alike and (type(x) is float or type(x) is int):
+                x = dtype.type(x)
+            elif isinstance(x, Tensor):
                 if x._requires_grad:
                     parent, needs_grad = x._node, True
                 elif x._node:
                     known_constant = True
                 x = x._data
                 alike = alike and (x.dtype is dtype or op.only_first_numeric)
-            elif alike and (type(x) is float or type(x) is int):
-                x = dtype.type(x)
             else:
                 alike = False
             inputs.append(x)
@@ -82,7 +82,7 @@ class Tensor(Methods):
         if not alike:  # anything but tensors of one float dtype and Python numbers
             inputs, known_constant = promoted(op, operands), True
         try:
-            out = op.forward(*inputs, **params)
+            out = op.forward(*inputs, **params) if params else op.forward(*inputs)
         except (ValueError, IndexError, TypeError) as error:
             raise failed(op, operands, error) from None
         if op.saves:

@@ -36,8 +36,9 @@ _compiled = Variadic(
 
 
 def _gradient(data: Array, spent: Any, node: Node | None = None) -> Tensor:
-    grad = Tensor._wrap(data, node)
-    grad._spent = spent
+    grad = object.__new__(Tensor)
+    grad._data, grad._spent, grad._node = data, spent, node
+    grad._requires_grad, grad._grad, grad._view = node is not None, None, None
     return grad
 
 

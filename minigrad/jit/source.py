@@ -4,6 +4,7 @@ import builtins
 import collections
 import keyword
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -94,7 +95,8 @@ class Source:
                     new.name = f"new {self._label(old)}"
         results = [self._name(x) for x in line.outputs]
         results += [self._space.new("unused")] * (line.op.saves and len(results) == 1)
-        code = "    " + statement(line, ", ".join(results), inputs, self._space.bound)
+        text = statement(line, ", ".join(results), inputs, self._space.bound)
+        code, *rest = textwrap.indent(text, "    ").splitlines()
         remarks = [str(out.value.shape)]
         if out.gradient_of:
             through = f", through {_word(out.through)}" if out.through else ""
@@ -105,7 +107,7 @@ class Source:
         written = [code] if line.phase == "update" else written
         names = (self._names[x] for x in line.releases)
         released = [name for name in names if name.isidentifier() and name not in results]
-        return written + [f"    del {', '.join(released)}"] * bool(released)
+        return written + rest + [f"    del {', '.join(released)}"] * bool(released)
 
     def _operand(self, line: Line, x: Var) -> str:
         if (

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from minigrad.jit.program import Line
-from minigrad.ops import indexing, logic, piecewise, products, reductions, shapes, softmax, windows
+from minigrad.ops import (
+    indexing,
+    kernels,
+    logic,
+    piecewise,
+    products,
+    reductions,
+    shapes,
+    softmax,
+    windows,
+)
 
 OPERATORS: dict[Any, tuple[str, np.ufunc]] = {
     operator.add: ("+", np.add),
@@ -27,7 +37,8 @@ OPERATORS: dict[Any, tuple[str, np.ufunc]] = {
 }
 NEVER_VIEWS = {
     products.dot, products.matvec, products.vecmat, products.matmul, products.linear, logic.where,
-    piecewise.relu, piecewise.keep, reductions.sum, reductions.mean, softmax.softmax,
+    piecewise.relu, piecewise.keep, piecewise.where_active,
+    reductions.sum, reductions.mean, softmax.softmax,
     indexing.scatter_add, windows.unfold, windows.fold, windows.max_pool,
 }  # fmt: skip
 
@@ -54,6 +65,8 @@ def statement(
     line: Line, result: str, inputs: Sequence[str], bound: Callable[[Any, str], str]
 ) -> str:
     """`bound(thing, hint)` gives the name by which the code can reach a Python object."""
+    if line.op is products.linear:
+        return "{0} = {1}.dot({2}.T)\n{0} += {3}".format(result, *inputs)
     if line.overwrites and line.op.forward in OPERATORS and len(inputs) == 2:
         sign = OPERATORS[line.op.forward][0]
         if sign in "+-*/" and (inputs[0] == result or sign in "+*"):
@@ -75,6 +88,16 @@ def expression(line: Line, inputs: Sequence[str], out: str, bound: Callable[...,
         return f"{x}.dot({inputs[1]})"  # quicker than @ on small matrices
     if op is products.matmul or op.forward is operator.matmul:
         return " @ ".join(inputs)
+    first: Any = line.inputs[0].value if inputs else None
+    if op is piecewise.relu and 0 < first.size <= kernels.SMALL:
+        zeros = bound(kernels.zeros(first.shape, first.dtype), "zeros")
+        return f"np.maximum({', '.join([x, zeros, *into])})"
+    if (
+        op is reductions.sum
+        and params == {"axis": (0,), "keepdims": False}
+        and _small_matrix(first)
+    ):
+        return f"{bound(kernels.ones(len(first), first.dtype.char), 'ones')}.dot({x})"
     if op is shapes.reshape:
         return f"{x}.reshape({params['shape']})"
     if op is shapes.permute:
@@ -89,6 +112,10 @@ def expression(line: Line, inputs: Sequence[str], out: str, bound: Callable[...,
         f"{key}={v!r}" if _plain(v) else f"{key}={bound(v, key)}" for key, v in params.items()
     ]
     return f"{function}({', '.join([*inputs, *settings, *into])})"
+
+
+def _small_matrix(x: Any) -> bool:
+    return x.ndim == 2 and x.dtype.char in "fd" and len(x) <= kernels.SMALL
 
 
 def _part(part: Any) -> str:

@@ -40,7 +40,11 @@ index = Op(
 
 def _scatter_add(x: Array, *arrays: Array, key: Key, shape: Shape) -> Array:
     out = np.zeros(shape, x.dtype)
-    if arrays:
+    if key == (ARRAY,) and arrays[0].dtype.kind == "i" and x.ndim > arrays[0].ndim and out.size:
+        width = out[0].size  # whole rows, as in an embedding: NumPy is far quicker along one axis
+        places = arrays[0].astype(np.intp).reshape(-1, 1) * width + np.arange(width)
+        np.add.at(out.reshape(-1), places.ravel(), x.ravel())
+    elif arrays:
         np.add.at(out, _filled(key, arrays), x)  # out[key] += x would count a repeat only once
     else:
         out[key] = x

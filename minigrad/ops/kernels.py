@@ -13,7 +13,8 @@ BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 # Shared, so never to be written to.
 ones = functools.lru_cache(maxsize=16)(np.ones)
-arange = functools.lru_cache(maxsize=4)(np.arange)
+zeros = functools.lru_cache(maxsize=16)(np.zeros)
+number = functools.lru_cache(maxsize=16)(np.array)  # beside an array, quicker than a Python float
 
 
 def total(x: Array, axis: Shape, keepdims: bool = False) -> Array:
@@ -51,9 +52,20 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
 
 def keep(x: Array, condition: Array) -> Array:
     """np.where(condition, x, 0), with no branches. On x's bits, even ∞ × 0 gives 0."""
-    return (x.view(BITS[x.itemsize]) * condition).view(x.dtype)
+    bits = BITS[x.itemsize]
+    return (x.view(bits) * condition).view(x.dtype)
+
+
+def where_active(x: Array, active: Array) -> Array:
+    """keep(x, active != 0), for two arrays of one shape and dtype."""
+    if not 1 < x.size <= SMALL:
+        return keep(x, active != 0)
+    bits = BITS[x.itemsize]
+    out = active.astype(bool).astype(bits)
+    out *= x.view(bits)
+    return out.view(x.dtype)
 
 
 def relu(x: Array, out: Array = None) -> Array:
     """np.maximum(x, 0)."""
-    return np.maximum(x, 0, out=out)
+    return np.maximum(x, zeros(x.shape, x.dtype) if x.size <= SMALL else 0, out=out)

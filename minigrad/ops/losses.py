@@ -1,16 +1,18 @@
 """Cross-entropies as single ops. On logits, the gradient is q − p in one step."""
 
+import functools
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 
-from minigrad.ops import guards, kernels
+from minigrad.ops import guards
 from minigrad.ops.arithmetic import weigh
 from minigrad.ops.exponential import log, log1p
 from minigrad.ops.identity import cast
 from minigrad.ops.logic import where
-from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
+from minigrad.ops.op import Array, Elementwise, Op, Rule, Shape, Value
 from minigrad.ops.reductions import sum
 from minigrad.ops.sigmoids import sigmoid
 from minigrad.ops.softmax import log_softmax, softmax, softmax_rule
@@ -88,16 +90,23 @@ def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, A
 @np.errstate(over="raise", invalid="raise", under="ignore")
 def _plain_cross_entropy(z: Array, labels: Array) -> tuple[Array, Array]:
     """The same in fewer steps, from the odds of each class against the true one."""
-    n, dtype = len(z), z.dtype.char
+    rows, each_class, each_row, zero, one, n = _fixtures(z.shape, z.dtype)
     odds = z.T.copy()  # classes first: NumPy is slow along a short last axis
-    flat, true = odds.ravel(), np.ravel_multi_index((labels, kernels.arange(n)), odds.shape)
+    flat, true = odds.ravel(), np.ravel_multi_index((labels, rows), odds.shape)
     odds -= flat[true]
     np.exp(odds, odds)
-    flat[true] = 0
-    against = kernels.ones(len(odds), dtype).dot(odds)  # q_true = 1 / (1 + against)
+    flat[true] = zero
+    against = each_class.dot(odds)  # q_true = 1 / (1 + against)
     flat[true] = -against
-    odds /= (against + 1) * n
-    return np.add.reduce(np.log1p(against)) / n, odds.T
+    odds /= (against + one) * n
+    return each_row.dot(np.log1p(against)) / len(z), odds.T
+
+
+@functools.lru_cache(maxsize=4)
+def _fixtures(shape: Shape, dtype: Any) -> tuple[Array, ...]:
+    """What is the same for every batch of this shape. Shared, so never to be written to."""
+    numbers = (np.array(k, dtype) for k in (0, 1, shape[0]))
+    return np.arange(shape[0]), np.ones(shape[1], dtype), np.ones(shape[0], dtype), *numbers
 
 
 cross_entropy = Op(

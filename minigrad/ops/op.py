@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 Array: TypeAlias = Any  # an ndarray, or the NumPy scalar that stands in for a 0-d one
 Value: TypeAlias = Any  # an Array or a Tensor
 Shape: TypeAlias = tuple[int, ...]
+NO_PARAMS: dict[str, Any] = {}  # shared, so never to be written to
 
 
 class Rule(NamedTuple):
@@ -78,6 +79,8 @@ class Op:
         self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]
     ) -> Value:
         """Input i's share of the gradient g."""
+        if len(inputs) == 2 and not params:  # the commonest case, and unpacking is slow
+            return self.rules[i].compute(g, out, inputs[0], inputs[1])
         return self.rules[i].compute(g, out, *inputs, **params)
 
     def __repr__(self) -> str:

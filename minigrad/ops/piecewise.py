@@ -5,6 +5,7 @@ import operator
 import numpy as np
 
 from minigrad.ops import kernels
+from minigrad.ops.identity import detach
 from minigrad.ops.logic import where
 from minigrad.ops.op import Elementwise, Op, Rule, Value
 
@@ -65,7 +66,14 @@ relu = Elementwise(
     "relu",
     "maximum(x, 0)",
     kernels.relu,
-    x=Rule("where(x > 0, 1, 0)", lambda g, out, x: keep(g, out != 0)),
+    x=Rule("where(x > 0, 1, 0)", lambda g, out, x: where_active(g, detach(out))),
+)
+where_active: Op = Elementwise(
+    "where_active",
+    "where(active != 0, x, 0)",
+    kernels.where_active,
+    x=Rule("where(active != 0, 1, 0)", lambda g, out, x, active: where_active(g, active)),
+    active=None,
 )
 keep: Op = Elementwise(
     "keep",

@@ -55,7 +55,8 @@ linear = Op(
     _linear,
     note="A product and a sum in one step.",
     x=Rule("g @ w", lambda g, out, x, w, b: matmul(g, w)),
-    w=Rule("g.T @ x", lambda g, out, x, w, b: matmul(g.T, x)),
+    # Laid out as wᵀ. An update hands that layout on to w, which makes the next forward quicker.
+    w=Rule("g.T @ x", lambda g, out, x, w, b: matmul(x.T, g).T),
     b=Rule("g", lambda g, out, x, w, b: g),
 )
 

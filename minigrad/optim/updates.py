@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.ops.kernels import number
 from minigrad.ops.op import Array
 
 State: TypeAlias = dict[str, Any]
@@ -19,7 +20,8 @@ Update: TypeAlias = Callable[[Array, Array, State, Group], tuple[Array, State]]
 def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
     if group["maximize"] or group["weight_decay"]:
         g = _downhill(p, g, group["maximize"], group["weight_decay"])
-    if momentum := float(group["momentum"]):
+    if momentum := group["momentum"]:
+        momentum = float(momentum)
         velocity = state.get("momentum_buffer")
         if velocity is None:
             velocity = g.copy()
@@ -27,7 +29,7 @@ def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
             velocity = momentum * velocity + (1 - float(group["dampening"])) * g
         state = {"momentum_buffer": velocity}
         g = g + momentum * velocity if group["nesterov"] else velocity
-    moved = g * -float(group["lr"])
+    moved = g * number(-float(group["lr"]), p.dtype)
     moved += p
     return moved, state
 

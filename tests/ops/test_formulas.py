@@ -19,6 +19,7 @@ over_all = {"axis": (0,), "keepdims": False}
 SIMPLEST = {
     "relu": ([u - 0.5], {}),
     "abs": ([u - 0.5], {}),
+    "where_active": ([u, (v > 0.5) * v], {}),
     "keep": ([u, v > 0.5], {}),
     "linear": ([M, N, M.T], {}),
     "unfold": ([u.reshape(1, 1, 1, 6)], {"window": window}),

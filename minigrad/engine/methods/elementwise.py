@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.methods.shortcut import operator_for
 from minigrad.ops import arithmetic, exponential, logic, piecewise, sigmoids
+from minigrad.ops.op import NO_PARAMS
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -14,27 +16,19 @@ if TYPE_CHECKING:
 class ElementwiseMaths:
     __slots__ = ()
 
-    # The commonest operators go straight to _apply, which saves a call on each.
-    def __add__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.add, (self, other), {})
+    __add__ = operator_for(arithmetic.add)
+    __sub__ = operator_for(arithmetic.sub)
+    __mul__ = operator_for(arithmetic.mul)
+    __truediv__ = operator_for(arithmetic.div)
 
     def __radd__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.add, (other, self), {})
-
-    def __sub__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.sub, (self, other), {})
+        return self._apply(arithmetic.add, (other, self), NO_PARAMS)
 
     def __rsub__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.sub, (other, self), {})
-
-    def __mul__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.mul, (self, other), {})
+        return self._apply(arithmetic.sub, (other, self), NO_PARAMS)
 
     def __rmul__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.mul, (other, self), {})
-
-    def __truediv__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._apply(arithmetic.div, (self, other), {})
+        return self._apply(arithmetic.mul, (other, self), NO_PARAMS)
 
     def __rtruediv__(self: Tensor, other: TensorLike) -> Tensor:
         return arithmetic.div(other, self)
