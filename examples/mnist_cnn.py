@@ -40,6 +40,6 @@ if __name__ == "__main__":
 
     model = network().float()
     optimizer = mg.optim.AdamW(model.parameters(), 0.005)
-    losses = train_epochs(model, loader, optimizer, 2 if quick else 12)
+    losses = train_epochs(model, loader, optimizer, 4 if quick else 12)
     accuracy, predicted = held_out(model, x_test, labels_test)
     plot_mistakes("mnist_cnn", losses, x_test[:, 0], labels_test, predicted)
