@@ -4,6 +4,7 @@ By default it reads the help topics that come with Python, © the Python Softwar
 """
 
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def read(path: Path | None) -> str:
     try:
         if path.stat().st_size > MOST_BYTES:
             sys.exit(f"{path} is too long: the limit is {MOST_BYTES:,} bytes")
-        text = path.read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
     except (OSError, UnicodeError) as error:
         sys.exit(f"cannot read {path} as UTF-8 text: {error}")
     if len(text) < FEWEST_CHARACTERS:

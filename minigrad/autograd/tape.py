@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.autograd import trees
+from minigrad.autograd.stand_ins import StandIn
 from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import now
@@ -25,12 +26,6 @@ class Attached(Tensor):
 
     __slots__ = ()
     _passes_for_array = True
-
-
-class StandIn(Tensor):
-    """Takes an array's place while mg.compile traces a function."""
-
-    __slots__ = ()
 
 
 class Tape:

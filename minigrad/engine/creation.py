@@ -72,7 +72,8 @@ def as_tensors(*operands: TensorLike) -> list[Tensor]:
 
 def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A copy of the array, in its dtype. Later writes to the array do not reach the tensor."""
-    if not isinstance(ndarray, np.ndarray):
+    stands_in = isinstance(ndarray, Tensor) and hasattr(ndarray, "astype")  # see mg.compile
+    if not isinstance(ndarray, np.ndarray) and not stands_in:
         raise TypeError(f"from_numpy needs an array, not {describe(ndarray)}; use mg.tensor")
     return tensor(ndarray)
 
@@ -94,7 +95,8 @@ def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -
 
 def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All `fill_value`."""
-    value = tensor(fill_value, dtype=options.get("dtype")).numpy()
+    number = np.asarray(fill_value) if isinstance(fill_value, Tensor) else fill_value
+    value = tensor(number, dtype=options.get("dtype"))._data
     return leaf(np.broadcast_to(value, sizes((size,))), None, **options)
 
 

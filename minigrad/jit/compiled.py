@@ -4,7 +4,7 @@ import contextlib
 import functools
 import gc
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
@@ -17,7 +17,7 @@ from minigrad.jit.entry import EAGER, STALE, Enter, Entry
 from minigrad.jit.passes import reuse_memory, without_dead_work
 from minigrad.jit.source import Source
 from minigrad.jit.tracer import Tracer
-from minigrad.jit.variables import Variable, variables_of
+from minigrad.jit.variables import Reach
 from minigrad.nn.modules.module import Module, Parameter
 
 MOST_TRACES = 16
@@ -46,6 +46,15 @@ class Compiled:
         if not self._traces:
             raise RuntimeError(f"{self._name} has no source until it has been called and traced")
         return self._traces[0][1]
+
+    def __getattr__(self, name: str) -> Any:
+        """A compiled model still has its `eval`, its `parameters` and the rest."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._fn, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_traces": []}  # they would lead a copy to the original's tensors
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -88,16 +97,16 @@ def _has_a_graph(x: Any) -> bool:
 def _trace(
     fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Enter, str]:
-    tracer, variables = Tracer(), variables_of(fn)
+    tracer, reach = Tracer(), Reach([fn, *trees.leaves((args, kwargs))])
     entry = Entry(tracer)
     try:
-        _rehearse(fn, args, kwargs, entry, variables)
+        _rehearse(fn, args, kwargs, entry, reach)
     finally:
         tracer.frames.clear()
         tracer.outside.restore()
     _refuse_leaks(tracer, name)
-    for variable in variables:
-        if variable.is_rebound():
+    for variable in reach.variables.values():
+        if variable.is_rebound() or isinstance(variable.value, Iterator):
             warn(f"{name} changes {variable.name}, which happens only when it is traced")
         else:
             entry.expect(variable)
@@ -116,25 +125,25 @@ def _rehearse(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     entry: Entry,
-    variables: list[Variable],
+    reach: Reach,
 ) -> None:
     tracer, names = entry.tracer, []
     with contextlib.suppress(TypeError, ValueError):  # not every callable has a signature
         names = list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
     given = entry.stand_ins(args, kwargs, names)
     before = trees.leaves(given)
-    models = [("", x) for x in (fn, *before)] + [(v.name, v.value) for v in variables]
+    named = list(reach.things.values())
     with Watched(tracer):
-        for _, model in models:
-            if isinstance(model, Module):
-                tracer.consult(model)
+        for _, thing in named:
+            if isinstance(thing, Module):
+                tracer.consult(thing)
         returned = fn(*given[0], **given[1])
     if list(map(id, before)) != list(map(id, trees.leaves(given))):
         raise RuntimeError(
             "a compiled function cannot change a list or a dict that it is given."
             " Return the new values, or update the tensors in place"
         )
-    _name_inputs(tracer, models)
+    _name_inputs(tracer, named)
     entry.conclude(returned)
 
 
@@ -142,11 +151,11 @@ def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
     cells, paths = tracer.outside.cells, dict[int, str]()
     for name, x in named + [("", held.module) for held in tracer.outside.modules.values()]:
         if isinstance(x, Module):
-            for key, tensor in x.state_dict(keep_vars=True).items():
+            for key, tensor in x._named(Module._saved, "", True, True):
                 place, _, last = key.rpartition(".")
                 paths.setdefault(id(tensor), last + place if place.isdigit() else key)
         elif name:
-            paths |= {id(y): name + path for path, y in trees.paths(x) if id(y) in cells}
+            paths.setdefault(id(x), name)
     for known in paths.keys() & cells.keys():
         cells[known].var.name = cells[known].tensor.name or paths[known]
     tracer.name_the_rest()
@@ -164,6 +173,6 @@ def _refuse_leaks(tracer: Tracer, name: str) -> None:
         if found := leaked():
             raise RuntimeError(
                 f"{name} keeps {describe(found[0])} in a list, an object or a variable outside"
-                " itself, which would happen only once. Return it, or update an existing tensor in"
-                " place, as in `total += loss.detach()`"
+                " itself, which would happen only once. Return it, alone or in a tuple, list or"
+                " dict, or update an existing tensor in place, as in `total += loss.detach()`"
             )

@@ -1,12 +1,15 @@
 """The code around a program. It checks that the trace still holds, hands the program its arrays,
 and only when that has succeeded, stores the results."""
 
+import dataclasses
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.tape import StandIn
+from minigrad.autograd.stand_ins import StandIn
 from minigrad.engine.dtypes import get_default_dtype, own_array
 from minigrad.engine.graph import Node
 from minigrad.engine.mode import is_grad_enabled
@@ -20,6 +23,7 @@ from minigrad.nn.modules.module import Parameter
 from minigrad.ops.op import Array, Rule, Variadic
 
 STALE, EAGER = object(), object()  # the trace is for another call; no trace would be right
+COMPARED_BY_VALUE = (int, str, bytes, slice, range, frozenset, np.generic, np.dtype, MethodType)
 Enter = Callable[[bool, tuple[Any, ...], dict[str, Any]], Any]
 
 
@@ -91,7 +95,7 @@ class Entry:
         if isinstance(x, Tensor) and not isinstance(x, Parameter):
             twin = Tensor._wrap(x._data).requires_grad_(x.requires_grad)
             twin._grad = x._grad
-        elif isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf":
+        elif isinstance(x, np.ndarray | np.floating) and x.dtype.kind in "biuf":
             twin = Tensor._convert(x)
             twin.__class__ = StandIn
         else:
@@ -102,17 +106,24 @@ class Entry:
         return twin
 
     def _expect_setting(self, x: Any, code: str) -> None:
-        if x.__hash__ is None and not isinstance(x, slice):
+        if x.__hash__ is None and not isinstance(x, slice) and not dataclasses.is_dataclass(x):
             raise TypeError(
                 f"a compiled function cannot tell when a {type(x).__name__} has changed. Pass"
                 " tensors, arrays, numbers, strings, or lists, tuples and dicts of them"
             )
-        equal = "" if isinstance(x, Tensor) else f" or {code} == {self._bound(x)}"
+        equal = f" or {code} == {self._bound(x)}" if isinstance(x, COMPARED_BY_VALUE) else ""
+        equal = f" or repr({code}) == '{x}'" if type(x) is float else equal  # −0.0 is not 0.0
         self._checks.append(f"({code} is {self._bound(x)}{equal})")
 
     def expect(self, variable: Variable) -> None:
         home = self._bound(variable.home)
-        fetch = f".get({variable.name!r})" if isinstance(variable.home, dict) else ".cell_contents"
+        if isinstance(variable.home, list):
+            self._checks.append(f"len({home}) > {variable.key}")
+            fetch = f"[{variable.key}]"
+        elif isinstance(variable.home, dict):
+            fetch = f".get({self._bound(variable.key)})"
+        else:
+            fetch = ".cell_contents"
         self._checks.append(f"{home}{fetch} is {self._bound(variable.value)}")
 
     def conclude(self, returned: Any) -> None:
@@ -136,16 +147,14 @@ class Entry:
         self._checks.append(f"{module}._edits == {held.before.get('_edits', 0)}")
         fields = self._bound(vars(held.module))
         self._checks.append(f"{fields}.get('training', True) is {self._bound(training)}")
-        for name, (old, new) in held.changes().items():
+        for name, new in held.changes().items():
             if name == "training":
                 self._stores.append(f"{module}.training = {self._bound(new)}")
-            elif all(type(x) is Tensor for x in (old, new)) and old.shape == new.shape:
-                self.tracer.touch(old)
-                old._data = self.tracer.var(new).value
             else:
                 raise RuntimeError(
                     f"setting {type(held.module).__name__}.{name} would happen only once in a"
-                    " compiled function. Set it outside, or keep it in a buffer of a fixed shape"
+                    " compiled function. Set it outside, or if it is a tensor, update it in place:"
+                    f" self.{name}.data = ..."
                 )
 
     def _optimizer(self, held: HeldOptimizer) -> None:
@@ -160,11 +169,19 @@ class Entry:
         for k, (group, settings) in enumerate(held.groups):
             code = self.inputs[held.group_vars[id(group)]] = self._bound(group)
             self._checks.append(f"{optimizer}._groups[{k}] is {code}")
-            self._checks.append(f"len({code}['params']) == {len(group['params'])}")
+            params = self._bound(group["params"])
+            self._checks.append(
+                f"{code}['params'] is {params} and len({params}) == {len(group['params'])}"
+            )
             for key in settings if held.settings_read else ():
                 self._checks.append(f"{code}[{self._bound(key)}] is {self._bound(settings[key])}")
+        for p, entries in held.states.items() if held.is_the_users else ():
+            kept = f"{optimizer}._state[{self._bound(p)}]"
+            self._checks += [
+                f"{kept}.get({self._bound(key)}) is {self._bound(x)}" for key, x in entries.items()
+            ]
         for p, state in held.first.items():
-            self.inputs[state] = code = f"{optimizer}.state[{self._bound(p)}]"
+            self.inputs[state] = code = f"{optimizer}._state[{self._bound(p)}]"
             self._stores.append(f"{code} = {self._result(held.last[p])}")
 
     def _load(self, cell: Cell) -> None:
@@ -199,8 +216,8 @@ class Entry:
             raise RuntimeError("a hook would be registered only once; do that outside")
         if (var := self.tracer.var(tensor)) is not cell.var:
             target = "[...]" if isinstance(tensor, StandIn) else "._data"
-            if target == "._data" or tensor.ndim:
-                self._stores.append(f"{place}{target} = {self._result(var)}")
+            self._stores.append(f"{place}{target} = {self._result(var)}")
+            self._written.add(cell.holder or cell)
         if isinstance(tensor, StandIn):
             return
         if tensor.is_leaf and tensor.requires_grad != cell.before["_requires_grad"]:
@@ -240,10 +257,13 @@ class Entry:
     def _exported(self, x: Any) -> str:
         if isinstance(x, dict):
             pairs = (f"{self._bound(key)}: {self._exported(y)}" for key, y in x.items())
-            return f"{{{', '.join(pairs)}}}"
+            make = self._bound(OrderedDict if isinstance(x, OrderedDict) else dict)
+            return f"{make}({{{', '.join(pairs)}}})"
         if isinstance(x, list | tuple):
             make = self._bound(getattr(type(x), "_make", type(x)))
             return f"{make}([{', '.join(map(self._exported, x))}])"
+        if (cell := self.tracer.outside.cells.get(id(x))) and not cell.holder:
+            return self._arguments.get(cell) or self._bound(x)
         if isinstance(x, StandIn):
             return f"np.array({self._result(self.tracer.var(x))})[()]"
         if isinstance(x, Tensor):
@@ -256,7 +276,11 @@ class Entry:
         """Tests for an argument that is also reached another way, when either is written to."""
         tensors = {c: code for c, code in self._arguments.items() if type(c.tensor) is Tensor}
         others = [c for c in self._places if c not in self._arguments and not c.holder]
+        arrays = {c: code for c, code in self._arguments.items() if c not in tensors}
         tests = []
+        for code in (code for cell, code in arrays.items() if cell in self._written):
+            tests.append(f"not {code}.flags.writeable")
+            tests += [f"np.may_share_memory({code}, {x})" for x in arrays.values() if x != code]
         for cell, code in tensors.items():
             written = cell in self._written
             if ids := {id(c.tensor) for c in others if written or c in self._written}:

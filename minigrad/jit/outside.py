@@ -41,12 +41,11 @@ class HeldModule:
     def __init__(self, module: Module) -> None:
         self.module, self.before = module, dict(vars(module))
 
-    def changes(self) -> dict[str, tuple[Any, Any]]:
-        """The old and the new value of each attribute that differs."""
+    def changes(self) -> dict[str, Any]:
+        """The new value of each attribute that differs."""
         after = vars(self.module)
         names = [name for name in self.before | after if name not in ("_edits", "_has_warned")]
-        pairs = {name: (self.before.get(name), after.get(name)) for name in names}
-        return {name: (old, new) for name, (old, new) in pairs.items() if old is not new}
+        return {key: after.get(key) for key in names if after.get(key) is not self.before.get(key)}
 
     def restore(self) -> None:
         vars(self.module).clear()
@@ -58,8 +57,9 @@ class HeldOptimizer:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer, self.settings_read = optimizer, False
+        self.is_the_users = not hasattr(optimizer, "_update")
         self.groups = [(group, dict(group)) for group in optimizer._groups]
-        self.states = {p: dict(state) for p, state in optimizer.state.items()}
+        self.states = {p: dict(state) for p, state in optimizer._state.items()}
         self.group_vars = {id(group): Var(group, name="settings") for group in optimizer._groups}
         self.first: dict[Tensor, Var] = {}
         self.last: dict[Tensor, Var] = {}
@@ -73,15 +73,15 @@ class HeldOptimizer:
 
     def changed_by_hand(self) -> bool:
         """Whether a setting, or a number in the state, was changed in Python."""
-        states = [(state, self.states.get(p, {})) for p, state in self.optimizer.state.items()]
-        states = [] if self.last else states
+        states = [(state, self.states.get(p, {})) for p, state in self.optimizer._state.items()]
+        states = states if self.is_the_users else []
         return len(self.groups) != len(self.optimizer._groups) or any(
             now[key] is not then.get(key) for now, then in self.groups + states for key in now
         )
 
     def restore(self) -> None:
         self.optimizer._groups[:] = [group for group, _ in self.groups]
-        pairs: list[tuple[Any, Any]] = [*self.groups, (self.optimizer.state, self.states)]
+        pairs: list[tuple[Any, Any]] = [*self.groups, (self.optimizer._state, self.states)]
         for now, then in pairs:
             now.clear()
             now.update(then)

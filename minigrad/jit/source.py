@@ -14,6 +14,7 @@ import numpy as np
 from minigrad.jit.program import Line, Var
 from minigrad.jit.spelling import expression, statement, takes_literals
 from minigrad.ops import shapes
+from minigrad.ops.random import Stream
 
 WIDTH, COMMENT_AT = 100, 56
 REARRANGING = (shapes.permute, shapes.reshape)
@@ -58,9 +59,8 @@ class Source:
     def __init__(
         self, name: str, inputs: Sequence[Var], lines: Sequence[Line], results: Sequence[Var]
     ) -> None:
-        self._space, self._notes = Namespace(), list[str]()
+        self._space = Namespace()
         self._names: dict[Var, str] = {}
-        self._labels: dict[Var, str] = {}  # the same, but for those that took another's memory
         self._makers = {out: line for line in lines for out in line.outputs}
         uses = collections.Counter([*results, *(x for line in lines for x in line.inputs)])
         self._last_read = {x: line for line in lines for x in line.inputs if x not in results}
@@ -79,20 +79,26 @@ class Source:
             else:
                 body += self._written(line)
         body += _listed("    return [", [self._name(x) for x in results], "]")
-        self.text = "\n".join([*self._notes, *body, ""])
+        notes = [
+            f"# {key} is {_described(thing)}"
+            for key, thing in self._space.objects.items()
+            if key != "np" and not callable(thing)
+        ]
+        self.text = "\n".join([*notes, *body, ""])
         self.function = np.errstate(all="ignore")(self._space.define(name, self.text))
 
     def _written(self, line: Line) -> list[str]:
         inputs = [self._operand(line, x) for x in line.inputs]
         out = line.outputs[0]
-        if line.overwrites:
-            self._names[out] = self._names[line.overwrites]
+        old = line.overwrites  # its name passes on only if that still tells the truth
+        if old and (old.name, old.gradient_of) == (out.name, out.gradient_of):
+            self._names[out] = self._names[old]
         if line.phase == "update":  # w, w_state = sgd(w, d_w, w_state, settings)
-            for new, old in zip(line.outputs, line.inputs[::2], strict=True):
-                if self._last_read.get(old) is line and self._names[old].isidentifier():
-                    self._names[new] = self._labels[new] = self._names[old]
+            for new, x in zip(line.outputs, line.inputs[::2], strict=True):
+                if self._last_read.get(x) is line and self._names[x].isidentifier():
+                    self._names[new] = self._names[x]
                 else:
-                    new.name = f"new {self._label(old)}"
+                    new.name = f"new {self._label(x)}"
         results = [self._name(x) for x in line.outputs]
         results += [self._space.new("unused")] * (line.op.saves and len(results) == 1)
         text = statement(line, ", ".join(results), inputs, self._space.bound)
@@ -101,8 +107,6 @@ class Source:
         if out.gradient_of:
             through = f", through {_word(out.through)}" if out.through else ""
             remarks.append(f"∂L/∂{self._label(out.gradient_of)}{through}")
-        elif line.overwrites and out.name:
-            remarks.append(f"now {self._label(out)}")
         written = [f"{code:<{COMMENT_AT - 2}}  # {' '.join(remarks)}"]
         written = [code] if line.phase == "update" else written
         names = (self._names[x] for x in line.releases)
@@ -123,26 +127,33 @@ class Source:
 
     def _name(self, x: Var) -> str:
         if x not in self._names:
-            name = self._names[x] = self._label(x)
+            if x.name:
+                name = self._space.new(x.name)
+            elif x.gradient_of:
+                name = self._space.new(f"d {self._label(x.gradient_of)}")
+            elif x.state_of:
+                name = self._space.new(f"{self._label(x.state_of)} state")
+            else:
+                line = self._makers.get(x)
+                hint = "c" if not line else line.op.name if x is line.outputs[0] else "saved"
+                name = self._space.new(hint, numbered=True)
+            self._names[x] = name
             if x.constant:
                 self._space.objects[name] = x.value
-                what = f"an array of shape {x.value.shape}" if x.value.ndim else x.value
-                self._notes.append(f"# {name} is {what}")
         return self._names[x]
 
     def _label(self, x: Var) -> str:
-        if x not in self._labels:
-            if x.name or (x.gradient_of and not x.constant):
-                hint = x.name or f"d_{self._label(x.gradient_of or x)}"
-                self._labels[x] = self._space.new(hint)
-            elif x.state_of:
-                self._labels[x] = self._space.new(f"{self._label(x.state_of)} state")
-            elif (line := self._makers.get(x)) and line.overwrites and x in self._names:
-                self._labels[x] = self._label(line.overwrites)
-            else:
-                hint = "c" if not line else line.op.name if x is line.outputs[0] else "saved"
-                self._labels[x] = self._space.new(hint, numbered=True)
-        return self._labels[x]
+        """How to speak of x, which may be written only as an expression, or not at all."""
+        return _word(self._names.get(x) or x.name or "value").strip("_")
+
+
+def _described(thing: Any) -> str:
+    if not isinstance(thing, np.ndarray | np.generic):
+        return "the random stream" if isinstance(thing, Stream) else repr(thing)
+    if thing.ndim == 0:
+        return str(thing)
+    uniform = thing.size and (thing == thing.flat[0]).all()
+    return f"an array of shape {thing.shape}" + (f", all {thing.flat[0]!s}" if uniform else "")
 
 
 def _word(text: str) -> str:

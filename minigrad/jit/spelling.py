@@ -67,11 +67,12 @@ def statement(
     """`bound(thing, hint)` gives the name by which the code can reach a Python object."""
     if line.op is products.linear:
         return "{0} = {1}.dot({2}.T)\n{0} += {3}".format(result, *inputs)
-    if line.overwrites and line.op.forward in OPERATORS and len(inputs) == 2:
+    out = inputs[line.inputs.index(line.overwrites)] if line.overwrites else ""
+    if out == result and line.op.forward in OPERATORS and len(inputs) == 2:
         sign = OPERATORS[line.op.forward][0]
         if sign in "+-*/" and (inputs[0] == result or sign in "+*"):
             return f"{result} {sign}= {inputs[inputs[0] == result]}"
-    return f"{result} = {expression(line, inputs, result if line.overwrites else '', bound)}"
+    return f"{result} = {expression(line, inputs, out, bound)}"
 
 
 def expression(line: Line, inputs: Sequence[str], out: str, bound: Callable[..., str]) -> str:

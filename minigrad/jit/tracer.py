@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autograd.stand_ins import FromArrays
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, describe
@@ -82,9 +83,13 @@ class Tracer(Watcher):
     ) -> Tensor:
         self._name([x for x in operands if isinstance(x, Tensor)])
         # Convert the operands here, so that the engine has nothing to convert unseen.
+        kinds = {isinstance(x, FromArrays) for x in operands if isinstance(x, Tensor)}
+        as_passed = [x._data if isinstance(x, FromArrays) else x for x in operands]
         given = [
             x.to(array.dtype) if isinstance(x, Tensor) else Tensor._convert(array)
-            for x, array in zip(operands, promoted(op, operands), strict=True)
+            for x, array in zip(
+                operands, promoted(op, as_passed if False in kinds else operands), strict=True
+            )
         ]
         inputs = [self.var(x) for x in given]
         if op is indexing.index and any(
@@ -99,6 +104,8 @@ class Tracer(Watcher):
         with UNWATCHED:
             result = (given[0] if given else tensor)._apply(op, given, params)
         self.born.append(weakref.ref(result))
+        if kinds == {True}:
+            result.__class__ = FromArrays
         if op.pure and any(result._data is x._data for x in given):
             return result  # such as clone, which has nothing to compute
         if not result._requires_grad:

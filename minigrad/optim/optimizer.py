@@ -18,8 +18,7 @@ Params = Iterable[Tensor] | Iterable[dict[str, Any]]
 class Optimizer:
     """Give it parameters, or dicts of {"params": ..., "lr": ...} that override the `defaults`.
 
-    `param_groups` holds the settings, which you may change between steps. `state` maps each
-    parameter to its running averages, as NumPy arrays.
+    `param_groups` holds the settings, which you may change between steps.
     """
 
     _update: ClassVar[Update]
@@ -30,7 +29,7 @@ class Optimizer:
                 f"an optimizer needs a list, or model.parameters(), not {describe(params)}"
             )
         self.defaults, self._has_warned = defaults, False
-        self.state: dict[Tensor, State] = defaultdict(dict)
+        self._state: dict[Tensor, State] = defaultdict(dict)
         self._groups: list[dict[str, Any]] = []
         given: list[Any] = list(params)
         if not given:
@@ -51,8 +50,23 @@ class Optimizer:
     def param_groups(self, groups: list[dict[str, Any]]) -> None:
         self._groups = groups
 
+    @property
+    def state(self) -> dict[Tensor, State]:
+        """For each parameter, its running averages, as NumPy arrays."""
+        if watcher := mode.get()[1]:
+            watcher.consult(self)
+            if hasattr(self, "_update"):
+                watcher.side_effect("reading or changing an optimizer's state")
+        return self._state
+
+    @state.setter
+    def state(self, state: dict[Tensor, State]) -> None:
+        self._state = state
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Optimize these parameters too. One that is listed twice, or tied, is stepped once."""
+        if watcher := mode.get()[1]:
+            watcher.side_effect("building an optimizer")
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("give the parameters in a list: a set's order changes from run to run")
@@ -97,7 +111,7 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` is called first, for its loss."""
         loss = enable_grad(closure)() if closure else None
-        update, state, watcher = type(self)._update, self.state, mode.get()[1]
+        update, state, watcher = type(self)._update, self._state, mode.get()[1]
         if watcher:
             update = watcher.stepping(self, update)
         work = [

@@ -1,6 +1,8 @@
 """What a compiled function traces again for, what it refuses, and the code that it shows."""
 
 import ast
+import copy
+import pickle
 import re
 
 import numpy as np
@@ -121,6 +123,10 @@ def test_what_would_happen_only_once_is_refused():
         "keeps a tensor": lambda x: log.append(model(x)),
         "scheduler.step": lambda x: (model(x), scheduler.step()),
         r"setting Sequential\.calls": lambda x: setattr(model, "calls", 1),
+        r"self\.running_var\.data =": lambda x: setattr(model[1], "running_var", x[0]),
+        "building an optimizer": lambda x: mg.optim.SGD(model.parameters()),
+        "an optimizer's state": lambda x: optimizer.state.clear(),
+        r"an array's std\(\) differs": lambda x: (x - x.mean()).std(),
         "changed in Python": lambda x: optimizer.param_groups[0].update(lr=5),
         "computed outside": lambda x: (model(x) * outer).sum().backward(),
     }.items():
@@ -194,3 +200,81 @@ def test_a_method():
 
     for net in (Net(2, 5), Net(2, 5)):
         assert net.predict(X).tolist() == net(X).argmax(1).tolist()
+
+
+def test_attributes_and_items_that_the_function_names_are_watched():
+    class Trainer:
+        def __init__(self):
+            self.model, self.settings = nn.Linear(2, 2), {"scale": 1.0}
+
+        def helper(self, x):
+            return x @ self.model.weight * self.settings["scale"]
+
+        def step(self, x):
+            return self.helper(x)
+
+    trainer = Trainer()
+    f = mg.compile(trainer.step)
+    for change in (
+        list,
+        lambda: trainer.settings.update(scale=2.0),
+        lambda: setattr(trainer, "model", nn.Linear(2, 2)),
+        lambda: setattr(trainer.model, "weight", nn.Parameter(mg.eye(2))),
+    ):
+        change()
+        assert_close(f(X), trainer.step(X))
+
+
+def test_a_counter_or_an_iterator_gets_a_warning():
+    t, batches = 0, iter([X])
+
+    def count():
+        nonlocal t
+        t += 1
+
+    for f, name in ((count, "t"), (lambda: next(batches), "batches")):
+        with pytest.warns(UserWarning, match=f"changes {name}, which happens only when"):
+            mg.compile(f)()
+
+
+def test_an_optimizer_of_your_own_can_load_its_state_between_calls():
+    class Momentum(mg.optim.Optimizer):
+        def step(self):
+            w.data -= self.state[w]["v"].add_(1)
+
+    w = leaf([0.0])
+    optimizer = Momentum([w], {})
+    optimizer.state[w]["v"] = mg.zeros(1)
+    step, saved = mg.compile(optimizer.step), optimizer.state_dict()
+    step(), step(), optimizer.load_state_dict(saved), step()
+    assert w.tolist() == [-(1 + 2 + 1)]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_compiled_model_uses_its_own_weights(duplicate):
+    model = mg.compile(nn.Linear(2, 2, bias=False))
+    before = model(X)
+    twin = duplicate(model)
+    twin.weight.data *= 2
+    assert_close(twin(X), 2 * before)
+
+
+def test_numpy_arguments():
+    w, f = mg.ones(2).float(), mg.compile(lambda a, s, k: mg.from_numpy(a.astype("f"))[:k] * w * s)
+    for s in np.linspace(1, 2, 2):
+        out = f(X, s, np.int64(2))
+        assert (out.dtype, out.tolist()) == (mg.float32, (X[:2] * s).tolist())
+    shift, a = mg.compile(lambda a, b: (a.__iadd__(1), b * 1)[1]), np.zeros(1)
+    assert (shift(a, np.zeros(1)).tolist(), shift(a, a).tolist()) == ([0], [2])
+
+
+def test_a_leaf_that_is_returned_is_itself():
+    @mg.compile
+    def step(w):
+        w.grad = None
+        (w * w).backward()
+        w.data -= 0.25 * w.grad
+        return w
+
+    w = leaf(4.0)
+    assert step(step(w)) is w and w == 1

@@ -195,8 +195,8 @@ def stateful_module(w):
 
         def forward(self, x):
             self.eval()
-            self.h = nn.Tanh()(self.h + w * x).detach()
-            return self.h, self.training
+            self.h.data = nn.Tanh()(self.h + w * x)
+            return self.h.clone(), self.training
 
     return Memory()
 
