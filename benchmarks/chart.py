@@ -21,7 +21,7 @@ def draw(rows: list[dict[str, Any]], path: str) -> None:
         median, low, high = np.transpose([speedup(t[name], t["PyTorch"]) for t in times.values()])
         places, errors = np.array(list(times)) + (k - 1.5) * 0.22, [median - low, high - median]
         bars = panel.bar(places, median, 0.21, yerr=errors, color=colour, label=label)
-        panel.bar_label(bars, fmt="%.1f", fontsize=8, padding=1)
+        panel.bar_label(bars, fmt="%.1f", fontsize=8, padding=1, bbox={"color": "white", "pad": 0})
     panel.axhline(1, color="black", linewidth=0.8, linestyle="--", label="PyTorch", zorder=0)
     panel.set_xticks(range(len(rows)), [row["name"].replace("; ", " ×\n") for row in rows])
     panel.set(ylabel="speed ÷ PyTorch's", title="One training step, float32, one thread")

@@ -16,7 +16,7 @@ def seconds_per_call(step: Step, calls: int) -> float:
 
 
 def interleaved(
-    steps: dict[str, Step], rounds: int = 21, turn: float = 0.05, rest: float = 0
+    steps: dict[str, Step], rounds: int = 31, turn: float = 0.04, rest: float = 0
 ) -> dict[str, list[float]]:
     """Seconds per call, for each round. The contenders take turns of about `turn` seconds."""
     calls = {name: max(1, int(turn / seconds_per_call(step, 3))) for name, step in steps.items()}

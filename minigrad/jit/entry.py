@@ -20,7 +20,8 @@ from minigrad.jit.source import Namespace
 from minigrad.jit.tracer import Tracer
 from minigrad.jit.variables import Variable
 from minigrad.nn.modules.module import Parameter
-from minigrad.ops.op import Array, Rule, Variadic
+from minigrad.ops.op import Rule, Variadic
+from minigrad.optim.updates import SGD_EXTRAS
 
 STALE, EAGER = object(), object()  # the trace is for another call; no trace would be right
 COMPARED_BY_VALUE = (int, str, bytes, slice, range, frozenset, np.generic, np.dtype, MethodType)
@@ -37,13 +38,6 @@ def _no_graph(*_: object) -> None:
 _compiled = Variadic(
     "compiled", "inputs[0]", np.asarray, note="It has no graph.", each=Rule("g", _no_graph)
 )
-
-
-def _gradient(data: Array, spent: Any, node: Node | None = None) -> Tensor:
-    grad = object.__new__(Tensor)
-    grad._data, grad._spent, grad._node = data, spent, node
-    grad._requires_grad, grad._grad, grad._view = node is not None, None, None
-    return grad
 
 
 class Entry:
@@ -173,6 +167,8 @@ class Entry:
             self._checks.append(
                 f"{code}['params'] is {params} and len({params}) == {len(group['params'])}"
             )
+            if id(group) in held.plain:
+                self._checks += [f"not {code}[{key!r}]" for key in SGD_EXTRAS]
             for key in settings if held.settings_read else ():
                 self._checks.append(f"{code}[{self._bound(key)}] is {self._bound(settings[key])}")
         for p, entries in held.states.items() if held.is_the_users else ():
@@ -228,7 +224,13 @@ class Entry:
             new = "None"
             if grad is not None:
                 parts = self._result(self.tracer.var(grad)), self._spent(grad), self._node(grad)
-                new = f"{self._bound(_gradient)}({', '.join(parts)})"
+                new = self.space.new("grad")
+                self._late += [
+                    f"{new} = {self._bound(object.__new__)}({self._bound(Tensor)})",
+                    f"{new}._data, {new}._spent, {new}._node = {', '.join(parts)}",
+                    f"{new}._requires_grad = {grad.requires_grad}",
+                    f"{new}._grad = {new}._view = None",
+                ]
             self._late.append(f"{place}._grad = {new}")
             self._written.add(cell)
         if len(self._stores) > count:

@@ -61,6 +61,7 @@ class HeldOptimizer:
         self.groups = [(group, dict(group)) for group in optimizer._groups]
         self.states = {p: dict(state) for p, state in optimizer._state.items()}
         self.group_vars = {id(group): Var(group, name="settings") for group in optimizer._groups}
+        self.plain: set[int] = set()  # the groups that were stepped by `descend`
         self.first: dict[Tensor, Var] = {}
         self.last: dict[Tensor, Var] = {}
 

@@ -22,6 +22,7 @@ class Var:
     name: str | None = None
     gradient_of: Var | None = None
     state_of: Var | None = None  # for an optimizer's state, the parameter
+    follows: Var | None = None  # for an updated parameter, its old value
     through: str = ""  # for a gradient, the op whose rule gave it
 
 

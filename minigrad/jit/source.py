@@ -66,6 +66,9 @@ class Source:
         self._last_read = {x: line for line in lines for x in line.inputs if x not in results}
         name = self._space.new(name)
         body = _listed(f"def {name}(", [self._name(x) for x in inputs], "):")
+        for line in lines:  # new_w = d_w * minus_lr, and then new_w += w
+            if line.overwrites and line.outputs[0].follows:
+                line.overwrites.follows = line.outputs[0].follows
         for k, line in enumerate(lines):
             if k == 0 or line.phase != lines[k - 1].phase:
                 body += [""] * (k > 0) + [f"    # {line.phase}"]
@@ -93,7 +96,7 @@ class Source:
         old = line.overwrites  # its name passes on only if that still tells the truth
         if old and (old.name, old.gradient_of) == (out.name, out.gradient_of):
             self._names[out] = self._names[old]
-        if line.phase == "update":  # w, w_state = sgd(w, d_w, w_state, settings)
+        if line.phase == "update" and line.op.saves:  # w, w_state = sgd(w, d_w, w_state, settings)
             for new, x in zip(line.outputs, line.inputs[::2], strict=True):
                 if self._last_read.get(x) is line and self._names[x].isidentifier():
                     self._names[new] = self._names[x]
@@ -127,7 +130,9 @@ class Source:
 
     def _name(self, x: Var) -> str:
         if x not in self._names:
-            if x.name:
+            if x.follows:
+                name = self._space.new(f"new {self._label(x.follows)}")
+            elif x.name:
                 name = self._space.new(x.name)
             elif x.gradient_of:
                 name = self._space.new(f"d {self._label(x.gradient_of)}")
@@ -149,7 +154,7 @@ class Source:
 
 def _described(thing: Any) -> str:
     if not isinstance(thing, np.ndarray | np.generic):
-        return "the random stream" if isinstance(thing, Stream) else repr(thing)
+        return "the random stream" if isinstance(thing, Stream) else " ".join(repr(thing).split())
     if thing.ndim == 0:
         return str(thing)
     uniform = thing.size and (thing == thing.flat[0]).all()

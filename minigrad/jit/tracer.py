@@ -16,11 +16,14 @@ from minigrad.engine.graph import Node, newest_first, now
 from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.engine.tensor import Tensor, TensorLike, nodes_of, run_backward
 from minigrad.engine.watching import UNWATCHED, Watcher
-from minigrad.jit.outside import Cell, Outside
+from minigrad.jit.outside import Cell, HeldOptimizer, Outside
 from minigrad.jit.program import Program, Var
 from minigrad.notation.scope import place_of
 from minigrad.ops import indexing
 from minigrad.ops.op import Array, Op, Value
+from minigrad.optim import updates
+
+MINUS_LR = Op("rate_of", "-lr", updates.minus_lr)
 
 
 def refusal(problem: str) -> RuntimeError:
@@ -168,6 +171,8 @@ class Tracer(Watcher):
 
         def traced(data: Array, grad: Array, state: Any, group: Any) -> Any:
             p = next(stepped)
+            if update is updates.sgd and not any(group[key] for key in updates.SGD_EXTRAS):
+                return self._descend(p, held, group), state
             inputs = [self.var(p), self.var(p._grad), *held.inputs(p, group)]
             with UNWATCHED, self._phase("update"):
                 results = update(data, grad, state, group)
@@ -175,6 +180,16 @@ class Tracer(Watcher):
             return results
 
         return traced
+
+    def _descend(self, p: Any, held: HeldOptimizer, group: Any) -> Array:
+        held.plain.add(id(group))
+        rate = updates.minus_lr(group, p.dtype).copy()
+        with self._phase("update"), GradMode(False):
+            settings = [held.group_vars[id(group)]]
+            self._record(MINUS_LR, settings, {"dtype": p.dtype}, rate)[0].name = "minus_lr"
+            moved = updates.descend(p, p._grad, Tensor._wrap(rate))
+        self.var(moved).follows = self.var(p)
+        return moved._data
 
     @contextlib.contextmanager
     def _phase(self, phase: str) -> Iterator[None]:

@@ -29,9 +29,21 @@ def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
             velocity = momentum * velocity + (1 - float(group["dampening"])) * g
         state = {"momentum_buffer": velocity}
         g = g + momentum * velocity if group["nesterov"] else velocity
-    moved = g * number(-float(group["lr"]), p.dtype)
+    return descend(p, g, minus_lr(group, p.dtype)), state
+
+
+def minus_lr(group: Group, dtype: Any) -> Array:
+    return number(-float(group["lr"]), dtype)
+
+
+def descend(p: Array, g: Array, minus_lr: Array) -> Array:
+    moved = g * minus_lr
     moved += p
-    return moved, state
+    return moved
+
+
+# With these settings off, sgd is `descend` alone, which a compiled step writes out in full.
+SGD_EXTRAS = ("momentum", "weight_decay", "maximize")
 
 
 def adam(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:

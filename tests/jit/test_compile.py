@@ -278,3 +278,13 @@ def test_a_leaf_that_is_returned_is_itself():
 
     w = leaf(4.0)
     assert step(step(w)) is w and w == 1
+
+
+def test_plain_sgd_follows_its_settings():
+    w = leaf(0.0)
+    optimizer = mg.optim.SGD([w], 1)
+    step = mg.compile(lambda: (optimizer.zero_grad(), w.clone().backward(), optimizer.step()))
+    for settings, expected in [({}, -1), ({"lr": 2}, -3), ({"maximize": True}, -1)]:
+        optimizer.param_groups[0].update(settings)
+        step()
+        assert w == expected

@@ -97,6 +97,7 @@ def with_dropout(lib, rng):
 
 OPTIMIZERS = {
     "SGD": lambda params: optim.SGD(params, 0.05, 0.9, weight_decay=0.01, nesterov=True),
+    "plain SGD": lambda params: optim.SGD(params, 0.05),
     "Adam": lambda params: optim.Adam(params, 0.01, amsgrad=True),
     "AdamW": lambda params: optim.AdamW(params, 0.01),
     "RMSprop": lambda params: optim.RMSprop(params, 0.003, momentum=0.5, centered=True),
