@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from minigrad.autograd import trees
 from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.functions import cat
-from minigrad.engine.mode import GradMode, is_grad_enabled
+from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched, Watcher
 from minigrad.ops.op import Op, Rule, Value, Variadic
@@ -145,7 +145,9 @@ class _Call:
         seen, grads, read = self.latest
         if seen is not g:
             recording, exits = isinstance(g, Tensor) and is_grad_enabled(), _Exits()
-            with GradMode(recording), Watched(exits) if recording else contextlib.nullcontext():
+            # A tracer must go on seeing each op, and itself refuses to let numbers out.
+            watching = Watched(exits) if recording and not mode.get()[1] else nullcontext()
+            with GradMode(recording), watching:
                 given = [as_tensor(x).clone() for x in (g, out, *inputs[:-1])]
                 grads = self._backward(*given)
             left = exits.left or not all(isinstance(x, Tensor | None) for x in grads)

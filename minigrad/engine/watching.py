@@ -40,6 +40,9 @@ class Watcher:
     def side_effect(self, what: str) -> None:
         """Something is about to change that is no tensor."""
 
+    def displaced(self) -> None:
+        """Another watcher is about to take this one's place."""
+
     def stepping(self, optimizer: Any, update: Any) -> Any:
         """The optimizer is about to step. Returns the update that it should use."""
         return update
@@ -64,6 +67,8 @@ class Watched(Block):
 
     def __enter__(self) -> None:
         outer = mode.get()
+        if self.watcher and outer[1]:  # there is room for only one
+            outer[1].displaced()
         mode.set((outer[0], self.watcher, outer))
 
 

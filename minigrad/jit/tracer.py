@@ -81,6 +81,11 @@ class Tracer(Watcher):
     def side_effect(self, what: str) -> None:
         raise refusal(f"{what} would happen only once in a compiled function. Do it outside")
 
+    def displaced(self) -> None:
+        raise refusal(
+            "detect_anomaly cannot start within a compiled function. Put it round the call"
+        )
+
     def apply(
         self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
     ) -> Tensor:

@@ -107,6 +107,7 @@ def test_a_bad_label_raises_and_changes_nothing(calls_before):
         (lambda x: print(x), "cannot read"),
         (lambda x: x[x > 0], "shape of x.mask. depends on the data"),
         (lambda x: mg.manual_seed(0), "only once"),
+        (lambda x: mg.autograd.detect_anomaly()(mg.exp)(x), "round the call"),
     ],
 )
 def test_a_refusal_names_the_users_line(f, message):
@@ -288,3 +289,20 @@ def test_plain_sgd_follows_its_settings():
         optimizer.param_groups[0].update(settings)
         step()
         assert w == expected
+
+
+def test_a_custom_ops_recorded_backward_is_traced():
+    class Cube(mg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        def backward(ctx, g):
+            return 3 * g * ctx.saved_tensors[0] ** 2
+
+    first = mg.compile(lambda x: mg.autograd.grad(Cube.apply(x), x, create_graph=True)[0])
+    second = mg.compile(mg.grad(mg.grad(Cube.apply)))
+    for x in (1.0, 2.0):
+        assert (first(leaf(x)).item(), second(mg.tensor(x)).item()) == (3 * x**2, 6 * x)
