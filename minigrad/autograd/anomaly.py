@@ -11,7 +11,7 @@ from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, unsupported
 from minigrad.engine.graph import Node, now
 from minigrad.engine.origins import Origin, sources_of
-from minigrad.engine.tensor import Tensor, TensorLike, differentiate
+from minigrad.engine.tensor import Tensor, TensorLike, run_backward
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.printing import text
@@ -95,7 +95,7 @@ class Detector(Watcher):
             return observer(node, i, g, share) if observer else share
 
         with UNWATCHED:  # a rule may compute an infinity and then not use it
-            nodes, grads = differentiate(outputs, gradients, wanted, on_tensors, check)
+            nodes, grads = run_backward(outputs, gradients, wanted, on_tensors, check)
         for node, grad in grads.items():  # a leaf passes nothing on, so `check` never saw it
             check_arrival(node, grad if on_tensors else grad._data)
         return nodes, grads

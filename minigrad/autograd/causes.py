@@ -34,6 +34,7 @@ MASKED_TARGET = (
     " unmask that class, or give it no share of the target"
 )
 SCALE = "scale the loss or the weights"
+DIVERGED = "scale the inputs down, or lower the learning rate if training has diverged"
 LOOK_BACK = 3  # steps, for the one that rounded
 
 
@@ -228,7 +229,7 @@ def _forward_cause(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str
             overflow,
             "use sigmoid, softmax, softplus or logsumexp, or subtract the maximum first",
         )
-    return overflow, "scale the inputs down, or lower the learning rate if training has diverged"
+    return overflow, DIVERGED
 
 
 def _general_cure(step: Made, inputs: Sequence[Array]) -> str:
@@ -236,7 +237,7 @@ def _general_cure(step: Made, inputs: Sequence[Array]) -> str:
         return "the matrix is singular, so add a small multiple of the identity"
     if any(np.isinf(x).any() for x in inputs):
         return "an input is infinite, so mask only as the last step before the softmax"
-    return "scale the inputs down, or lower the learning rate if training has diverged"
+    return DIVERGED
 
 
 def _rounding(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str] | None:

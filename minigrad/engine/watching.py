@@ -6,7 +6,7 @@ from typing import Any
 from minigrad.engine.backward import Observer
 from minigrad.engine.graph import Node
 from minigrad.engine.mode import Block, mode
-from minigrad.engine.tensor import Tensor, TensorLike, differentiate
+from minigrad.engine.tensor import Tensor, TensorLike, run_backward
 from minigrad.ops.op import Op
 
 
@@ -56,7 +56,7 @@ class Watcher:
         observer: Observer | None,
     ) -> tuple[list[Node], dict[Node, Tensor]]:
         with UNWATCHED:
-            return differentiate(outputs, gradients, wanted, on_tensors, observer)
+            return run_backward(outputs, gradients, wanted, on_tensors, observer)
 
 
 class Watched(Block):

@@ -151,7 +151,7 @@ def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
     cells, paths = tracer.outside.cells, dict[int, str]()
     for name, x in named + [("", held.module) for held in tracer.outside.modules.values()]:
         if isinstance(x, Module):
-            for key, tensor in x._named(Module._saved, "", True, True):
+            for key, tensor in x._all_saved().items():
                 place, _, last = key.rpartition(".")
                 paths.setdefault(id(tensor), last + place if place.isdigit() else key)
         elif name:

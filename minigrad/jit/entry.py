@@ -205,21 +205,26 @@ class Entry:
             self._checks.append(f"{place}._grad is {wanted}")
 
     def _store(self, cell: Cell) -> None:
-        tensor, place, count = cell.tensor, self._places[cell], len(self._stores)
+        tensor, place, stores = cell.tensor, self._places[cell], []
         if (tensor.shape, tensor.dtype) != (cell.var.value.shape, cell.var.value.dtype):
             raise RuntimeError("a compiled function cannot give a tensor a new shape or dtype")
         if tensor._node and tensor.is_leaf and tensor._node.hooks != cell.hooks:
             raise RuntimeError("a hook would be registered only once; do that outside")
         if (var := self.tracer.var(tensor)) is not cell.var:
             target = "[...]" if isinstance(tensor, StandIn) else "._data"
-            self._stores.append(f"{place}{target} = {self._result(var)}")
+            stores.append(f"{place}{target} = {self._result(var)}")
+        if not isinstance(tensor, StandIn):
+            if tensor.is_leaf and tensor.requires_grad != cell.before["_requires_grad"]:
+                stores.append(f"{place}.requires_grad = {tensor.requires_grad}")
+            if cell.holder:
+                stores.append(f"{place}._spent = {self._spent(tensor)}")
+            self._store_grad(cell)
+        if stores:
+            self._stores += stores
             self._written.add(cell.holder or cell)
-        if isinstance(tensor, StandIn):
-            return
-        if tensor.is_leaf and tensor.requires_grad != cell.before["_requires_grad"]:
-            self._stores.append(f"{place}.requires_grad = {tensor.requires_grad}")
-        if cell.holder:
-            self._stores.append(f"{place}._spent = {self._spent(tensor)}")
+
+    def _store_grad(self, cell: Cell) -> None:
+        tensor, place = cell.tensor, self._places[cell]
         if (grad := tensor._grad) is not cell.before["_grad"] or cell.grad_use == "replaced":
             new = "None"
             if grad is not None:
@@ -233,8 +238,6 @@ class Entry:
                 ]
             self._late.append(f"{place}._grad = {new}")
             self._written.add(cell)
-        if len(self._stores) > count:
-            self._written.add(cell.holder or cell)
 
     def _spent(self, grad: Tensor) -> str:
         spent = getattr(grad, "_spent", None)

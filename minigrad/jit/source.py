@@ -63,7 +63,9 @@ class Source:
         self._names: dict[Var, str] = {}
         self._makers = {out: line for line in lines for out in line.outputs}
         uses = collections.Counter([*results, *(x for line in lines for x in line.inputs)])
-        self._last_read = {x: line for line in lines for x in line.inputs if x not in results}
+        self._last_read = {x: line for line in lines for x in line.inputs}
+        for x in results:
+            self._last_read.pop(x, None)
         name = self._space.new(name)
         body = _listed(f"def {name}(", [self._name(x) for x in inputs], "):")
         for line in lines:  # new_w = d_w * minus_lr, and then new_w += w
@@ -101,7 +103,7 @@ class Source:
                 if self._last_read.get(x) is line and self._names[x].isidentifier():
                     self._names[new] = self._names[x]
                 else:
-                    new.name = f"new {self._label(x)}"
+                    new.follows = x
         results = [self._name(x) for x in line.outputs]
         results += [self._space.new("unused")] * (line.op.saves and len(results) == 1)
         text = statement(line, ", ".join(results), inputs, self._space.bound)

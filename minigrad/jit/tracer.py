@@ -216,7 +216,6 @@ class Tracer(Watcher):
             for name, x in frame.f_locals.items():
                 if isinstance(x, Tensor) and id(x._data) in self._known:
                     self.var(x).name = x.name or self.var(x).name or name
-        self.frames.clear()
 
 
 def _new_object(array: Array) -> Array:

@@ -21,14 +21,14 @@ def operator_for(op: Op) -> Callable[[Tensor, TensorLike], Tensor]:
     forward = op.forward
 
     def method(self: Tensor, other: Any) -> Tensor:
-        recording, watcher, _ = mode.get()
         a, b, parent = self._data, None, None
-        if recording and self._requires_grad and not watcher:
+        if self._requires_grad and type(a) is not ndarray:
             if type(other) is float or type(other) is int:
                 b = a.dtype.type(other)
             elif isinstance(other, Fields) and other._requires_grad:
                 b, parent = other._data, other._node
-        if type(b) is not type(a) or type(a) is ndarray:
+        recording, watcher, _ = mode.get()
+        if type(b) is not type(a) or not recording or watcher:
             return self._apply(op, (self, other), NO_PARAMS)
         result = self._wrap(forward(a, b))
         result._node = Node(result, op, (a, b), (self._node, parent), NO_PARAMS)

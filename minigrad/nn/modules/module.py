@@ -242,9 +242,12 @@ class Module:
         kept = {name: x for name, x in self._own_buffers().items() if self._buffers[name]}
         return self._own(Parameter) | kept
 
+    def _all_saved(self) -> dict[str, Tensor]:
+        return dict(self._named(Module._saved, "", recurse=True, once=False))
+
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """The parameters and buffers by name, as they are now: training will not change it."""
-        found = self._named(Module._saved, "", True, False)
+        found = self._all_saved().items()
         return {prefix + name: x if keep_vars else x.data for name, x in found}
 
     def load_state_dict(
@@ -255,7 +258,7 @@ class Module:
             raise TypeError(
                 f"load_state_dict needs a dict, such as mg.load(path), not {describe(state_dict)}"
             )
-        own = dict(self._named(Module._saved, "", True, False))
+        own = self._all_saved()
         keys = IncompatibleKeys(
             [key for key in own if key not in state_dict],
             [key for key in state_dict if key not in own],
