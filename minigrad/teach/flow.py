@@ -13,13 +13,11 @@ from minigrad.teach.values import Value
 from minigrad.teach.working import Working
 
 PRODUCTS = {"dot", "matvec", "vecmat", "matmul", "einsum", "linear", "mul"}
-ACTIVATIONS = {
-    "sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "logsigmoid",
-    "softmax",
-}  # fmt: skip
+ACTIVATIONS = {"sigmoid", "tanh", "relu", "softplus", "logsigmoid", "softmax"}
 WRITTEN_OUT = (["div", "add", "exp"], ["power", "add", "exp"])  # 1/(1 + e⁻ˣ), from the outside in
 REDUCTIONS = {"sum", "mean", "norm", "cross_entropy"}
 MOST_IN_LOSS = 8  # steps that we may take for the loss's own
+MOST_IN_ACTIVATION = 10  # steps that we may take for one composed activation
 COLOURS = {"weights": "#1f6fc4", "activation": "#d9700f", "other": "#8a919c"}
 MOST_LABELS = 40
 NOTABLE = 100  # the change, from end to end, that we call vanishing or exploding
@@ -47,16 +45,46 @@ def flow(working: Working) -> list[FlowStep]:
     value = working.graph.loss
     steps = [FlowStep(value.name, length(working.grads[value]), 1.0, "", "other")]
     while value.op:
-        x = max((x for x in value.inputs if x.node), key=depth.__getitem__)
+        fork, inside = _fork_behind(value, depth)
+        x = fork or max((x for x in value.inputs if x.node), key=depth.__getitem__)
         if not x.op and not isinstance(value.op, Elementwise) and len(steps) > 2:
             break  # a weight's own gradient is scaled by the data, which is not in question
         size, before = length(working.grads[x]), steps[-1].size
         factor = size / before if before else math.nan
-        steps.append(FlowStep(x.name, size, factor, value.op.name, _cause(value, x, working)))
+        cause = _cause_of_branches(value, x, inside, working) if fork else _cause(value, x, working)
+        steps.append(FlowStep(x.name, size, factor, value.op.name, cause))
         if [step.op for step in steps[-3:]] in WRITTEN_OUT:
             steps[-3:] = [step._replace(cause="activation") for step in steps[-3:]]
         value = x
     return steps
+
+
+def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, set[Value]]:
+    """The x from which elementwise branches part to meet in `value`, and the values on them.
+
+    One branch of x·σ(x) or where(x > 0, x, 0.01x) carries only part of the gradient, or none.
+    """
+    assert value.op
+    ends, inside = {value}, set[Value]()
+    while len(inside) < MOST_IN_ACTIVATION:
+        last = max(ends, key=depth.__getitem__)
+        if not isinstance(last.op, Elementwise):
+            break
+        inside.add(last)
+        ends = ends - {last} | {x for x in last.inputs if x.node}
+        if len(ends) == 1:
+            (x,) = ends
+            # Branches from a leaf are layers that share a weight, unless they are alternatives.
+            if len(inside) > 1 and (x.op or value.op.name == "where"):
+                return x, inside
+            break
+    return None, set()
+
+
+def _cause_of_branches(value: Value, x: Value, inside: set[Value], working: Working) -> str:
+    assert value.op
+    alone = all(share.value in inside for share in working.arrived[x])
+    return "activation" if alone and value.op.name not in ("add", "sub") else "other"
 
 
 def _cause(value: Value, x: Value, working: Working) -> str:

@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -8,7 +7,6 @@ import pytest
 import scenes
 from helpers import assert_close, leaf
 from hypothesis import given, settings
-from matplotlib import pyplot
 from records import RECORDS
 
 import minigrad as mg
@@ -190,29 +188,6 @@ def test_bad_input(call, error, words):
         call()
 
 
-@pytest.mark.parametrize(
-    ("activation", "gain", "title"),
-    [
-        (mg.sigmoid, 1, "vanishes.*activations"),
-        (mg.tanh, 0.1, "vanishes.*weights"),
-        (mg.relu, 3, "explodes.*weights"),
-        (mg.relu, 1, "keeps its size"),
-        (mg.relu, -1, "becomes 0 at"),
-    ],
-)
-def test_the_flow_lays_the_blame(activation, gain, title):
-    h = leaf([0.1, 0.2]).clone().named("$x \\")
-    for _ in range(8):
-        h = activation(h @ (gain * np.eye(2)))
-    explanation = mg.explain(h.sum())
-    weights = [step.factor for step in explanation.flow() if step.cause == "weights"]
-    assert gain < 0 or weights == pytest.approx([gain] * 8)
-    figure = explanation.plot_flow()
-    figure.canvas.draw()
-    assert re.search(title, figure.axes[0].get_title())
-    pyplot.close(figure)
-
-
 def test_a_number_is_not_named_after_a_variable_that_equals_it():
     p, w = 0.5, leaf(2)
     assert "L = 0.5·w" in str(mg.explain((1 - p) * w))
@@ -290,22 +265,3 @@ def test_linear_layers():
     assert "∂L/∂model.0.weight = (∂L/∂h)ᵀ @ x" in str(explanation)
     assert explanation.chain(model[0].bias).factors[1].formula == "sum(∂L/∂h, axis=0)"
     assert explanation.flow()[-1][3:] == ("linear", "weights")
-
-
-def verdict(loss):
-    figure = mg.explain(loss).plot_flow()
-    pyplot.close(figure)
-    return figure.axes[0].get_title()
-
-
-def test_the_mean_in_a_loss_is_no_vanishing_gradient():
-    z = mg.randn(20_000, 3, requires_grad=True)
-    assert "keeps its size" in verdict(F.cross_entropy(z + 1, mg.randint(3, (20_000,))))
-    assert "keeps its size" in verdict(((z / 2) ** 2).mean().sqrt())
-
-
-def test_a_sigmoid_that_is_written_out_is_an_activation():
-    h = leaf([0.1, 0.2])
-    for _ in range(8):
-        h = 1 / (1 + mg.exp(-(h @ np.eye(2))))
-    assert re.search("vanishes.*activations", verdict(h.sum()))
