@@ -14,11 +14,10 @@ ADVICE = "Call optimizer.zero_grad() between each step and the next backward"
 def before_adding(leaves: list[Any]) -> None:
     """These leaves are about to receive gradients."""
     grads = [leaf._grad for leaf in leaves]
-    spent = [g for g in grads if g is not None and g._spent is g._data and g._data.any()]
     # A GAN's generator passes its gradient through a spent discriminator, which is zeroed later.
     # So unless every leaf is spent, wait and see whether a step uses the sum.
     at_once = all(g is not None and g._spent is g._data for g in grads)
-    if spent and at_once:
+    if at_once and any(g._data.any() for g in grads):
         warn(f"this backward adds to gradients that an optimizer step has already used. {ADVICE}")
     for grad in grads:
         if grad is not None and grad._spent is not WARNED:

@@ -4,6 +4,7 @@ A user's name is only ever the text of a leaf. It is never parsed.
 """
 
 import ast
+import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -79,6 +80,11 @@ def number(value: Any) -> ast.expr:
 def call(function: str, *args: ast.expr, **keywords: Any) -> ast.expr:
     named = [ast.keyword(key, _parameter(value, ())) for key, value in keywords.items()]
     return ast.Call(ast.Name(function, ast.Load()), list(args), named)
+
+
+def joined(terms: Sequence[ast.expr], op: ast.operator) -> ast.expr:
+    """a op b op c, from the left. With no terms it is 1, the empty product."""
+    return functools.reduce(lambda a, b: ast.BinOp(a, op, b), terms or [ast.Constant(1)])
 
 
 def is_larger(tree: ast.expr, size: int) -> bool:

@@ -16,7 +16,7 @@ Key: TypeAlias = tuple[Any, ...]
 ARRAY = "array"
 
 
-def along(axis: int, part: slice) -> Key:
+def along(axis: int, part: int | slice | Array) -> Key:
     """The key that takes `part` of one axis."""
     return (slice(None),) * axis + (part,)
 

@@ -108,12 +108,10 @@ def plot(steps: Sequence[FlowStep]) -> Any:
     # Powers of ten on a linear axis: a log axis cannot span all that a gradient can.
     logs = np.log10([[step.size, step.factor] for step in steps])
     sizes.plot(depths, logs[:, 0], "o-" if labelled else "-", color="#333a45", markersize=4)
-    totals = {}
     for cause, colour in COLOURS.items():
         chosen = [k for k in depths[1:] if steps[k].cause == cause and np.isfinite(logs[k, 1])]
         if chosen:
-            totals[cause] = logs[chosen, 1].sum()
-            label = f"{cause}: {_times(totals[cause])} in all"
+            label = f"{cause}: {_times(logs[chosen, 1].sum())} in all"
             if labelled:
                 bars = factors.bar(chosen, logs[chosen, 1], color=colour, label=label)
                 words = [figure(steps[k].factor, 2) for k in chosen]
@@ -134,7 +132,7 @@ def plot(steps: Sequence[FlowStep]) -> Any:
         axes.yaxis.set_major_formatter(lambda power, _: _power(power))
         axes.yaxis.get_major_locator().set_params(integer=True, nbins=6)
         axes.grid(axis="y", alpha=0.3)
-    if totals:
+    if np.isfinite(logs[1:, 1]).any():
         drawing.legend(loc="outside lower center", ncols=3, frameon=False)
     return drawing
 

@@ -1,11 +1,10 @@
 """The paths from one value to the loss, cut into links at the values that have names."""
 
 import ast
-import functools
 from collections import defaultdict
 from typing import NamedTuple
 
-from minigrad.notation.formulas import Chained, Partial, symbol
+from minigrad.notation.formulas import Chained, Partial, joined, symbol
 from minigrad.teach.values import Graph, Value
 
 MOST_PATHS = 4  # that are spelt out
@@ -72,8 +71,4 @@ def chain_rule(links: list[Link], w: Value, loss: Value) -> ast.expr | str:
     if counts[w] > MOST_PATHS or any(len(path) > 12 for path in paths[w]):
         several = f", and add the {counts[w]:,} paths" if counts[w] > 1 else ""
         return f"Multiply the factors along each path from {loss.name} to {w.name}{several}."
-    return _joined([_joined(path, Chained()) for path in paths[w]], ast.Add())
-
-
-def _joined(terms: list[ast.expr], op: ast.operator) -> ast.expr:
-    return functools.reduce(lambda a, b: ast.BinOp(a, op, b), terms or [ast.Constant(1)])
+    return joined([joined(path, Chained()) for path in paths[w]], ast.Add())

@@ -1,14 +1,13 @@
 """The working as a list of steps, which every format then prints in its own way."""
 
 import ast
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from minigrad.engine.backward import broadcast_axes
-from minigrad.notation.formulas import MOST_LISTED, Chained, Numbers, Partial, call, symbol
+from minigrad.notation.formulas import MOST_LISTED, Chained, Numbers, Partial, call, joined, symbol
 from minigrad.teach import rules
 from minigrad.teach.excerpt import Excerpt
 from minigrad.teach.values import Value
@@ -106,7 +105,7 @@ def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
     shown = [share for share in shares if _is_shown(share, excerpt)]
     edges = [(share.value, share.position) for share in shown]
     anomaly = _anomaly(working, x, ARRIVAL)
-    if len(shares) == 1 and x not in working.hooked:
+    if _is_direct(working, x):
         title = "From the ops that are left out:"
         return Step([(_gradient(working, x), total)], title, x, anomaly=anomaly)
     terms: list[ast.expr] = [Numbers(share.received, True) for share in shown]
@@ -114,7 +113,7 @@ def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
     if others := [share.received for share in shares if not _is_shown(share, excerpt)]:
         terms.append(Numbers(sum(others)))
         title += f" (the last term is the {len(others):,} that are left out)"
-    added = functools.reduce(lambda a, b: ast.BinOp(a, ast.Add(), b), terms)
+    added = joined(terms, ast.Add())
     if x in working.hooked:
         title = f"{x.name} has a hook, which may change its gradient"
         added = call("hook", added)

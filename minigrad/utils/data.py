@@ -168,9 +168,6 @@ def _numeric(data: Any) -> Tensor:
         kinds = data.dtypes.items() if data.ndim == 2 else [(data.name, data.dtype)]
         if others := [name for name, dtype in kinds if dtype.kind not in "biuf"]:
             raise TypeError(f"the columns {others} are not numeric; encode them or drop them")
-        data = (
-            data.to_numpy()
-            if data.to_numpy().dtype != object
-            else data.to_numpy(float, na_value=np.nan)
-        )
+        array = data.to_numpy()
+        data = array if array.dtype != object else data.to_numpy(float, na_value=np.nan)
     return as_tensor(data)

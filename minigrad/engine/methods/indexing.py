@@ -75,8 +75,8 @@ class Indexing:
     @numpy_spelling
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         """Each slice along `dim`, without that axis."""
-        before = (slice(None),) * axis_of(self, dim)
-        return tuple(self[(*before, i)] for i in range(self.size(dim)))
+        axis = axis_of(self, dim)
+        return tuple(self[along(axis, i)] for i in range(self.size(dim)))
 
     def flip(
         self: Tensor,

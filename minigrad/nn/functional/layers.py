@@ -100,7 +100,7 @@ def pad(
         before, after, n = max(before, 0), max(after, 0), x.shape[axis]
         inside[axis], shape[axis] = slice(before, before + n), before + n + after
         if mode != "constant":
-            x = x[(slice(None),) * axis + (np.pad(np.arange(n), (before, after), modes[mode]),)]  # type: ignore[call-overload]
+            x = x[indexing.along(axis, np.pad(np.arange(n), (before, after), modes[mode]))]  # type: ignore[call-overload]
     if mode != "constant":
         return x
     if not value:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy
 
-from minigrad.notation.formulas import Chained, Entry, Partial, symbol
+from minigrad.notation.formulas import Chained, Entry, Partial, joined, symbol
 from minigrad.ops.op import Elementwise
 from minigrad.teach.links import Link, downstream, links_from
 from minigrad.teach.steps import Line
@@ -109,10 +109,7 @@ class Derivative:
         own = set(free.values())
         simple = all(_free_indices(factor) <= own for *_, factor in self.factors)
         if simple and not self.product.has(sympy.Sum):
-            tree = self.as_tree(self.factors[0][2])
-            for *_, factor in self.factors[1:]:
-                tree = ast.BinOp(tree, Chained(), self.as_tree(factor))
-            return tree
+            return joined([self.as_tree(factor) for *_, factor in self.factors], Chained())
         return self.as_tree(self.product)
 
     def _rewrites(self, value: Value) -> Iterator[tuple[Expr, Expr]]:

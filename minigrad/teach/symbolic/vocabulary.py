@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy
 
-from minigrad.notation.formulas import Entry, Total, call, number, symbol
+from minigrad.notation.formulas import Entry, Total, call, joined, number, symbol
 from minigrad.ops.op import Array
 from minigrad.ops.sigmoids import sigmoid
 
@@ -157,10 +157,7 @@ def _product(expr: Expr, decimals: bool) -> ast.expr:
     above = [top, *(f for f, below in zip(factors, is_below, strict=True) if not below)]
     under = [bottom, *(1 / f for f, below in zip(factors, is_below, strict=True) if below)]
     tree, divisor = (
-        functools.reduce(
-            lambda a, b: ast.BinOp(a, ast.Mult(), b),
-            [as_tree(f, decimals) for f in part if f != 1] or [number(1)],
-        )
+        joined([as_tree(f, decimals) for f in part if f != 1], ast.Mult())
         for part in (above, under)
     )
     tree = tree if under == [1] else ast.BinOp(tree, ast.Div(), divisor)
