@@ -9,6 +9,17 @@ import minigrad as mg
 ROOT = Path(__file__).parent.parent
 
 
+class Cube(mg.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(ctx, g):
+        return 3 * g * ctx.saved_tensors[0] ** 2
+
+
 def leaf(data, dtype=None, name=None):
     return mg.tensor(np.asarray(data, dtype or float), requires_grad=True, name=name)
 

@@ -89,15 +89,17 @@ class Tracer(Watcher):
     def apply(
         self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
     ) -> Tensor:
-        self._name([x for x in operands if isinstance(x, Tensor)])
+        tensors = [x for x in operands if isinstance(x, Tensor)]
+        self._name(tensors)
+        # Beside a true tensor, what stands for an array is promoted as an array would be.
+        only_arrays = all(isinstance(x, FromArrays) for x in tensors)
+        as_passed = [
+            x._data if isinstance(x, FromArrays) and not only_arrays else x for x in operands
+        ]
         # Convert the operands here, so that the engine has nothing to convert unseen.
-        kinds = {isinstance(x, FromArrays) for x in operands if isinstance(x, Tensor)}
-        as_passed = [x._data if isinstance(x, FromArrays) else x for x in operands]
         given = [
             x.to(array.dtype) if isinstance(x, Tensor) else Tensor._convert(array)
-            for x, array in zip(
-                operands, promoted(op, as_passed if False in kinds else operands), strict=True
-            )
+            for x, array in zip(operands, promoted(op, as_passed), strict=True)
         ]
         inputs = [self.var(x) for x in given]
         if op is indexing.index and any(
@@ -112,7 +114,7 @@ class Tracer(Watcher):
         with UNWATCHED:
             result = (given[0] if given else tensor)._apply(op, given, params)
         self.born.append(weakref.ref(result))
-        if kinds == {True}:
+        if tensors and only_arrays:
             result.__class__ = FromArrays
         if op.pure and any(result._data is x._data for x in given):
             return result  # such as clone, which has nothing to compute

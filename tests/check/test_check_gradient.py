@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import Cube
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
@@ -168,12 +169,7 @@ def test_noise_gets_no_name():
     assert report.mistake == "unknown"
 
 
-class BadCube(mg.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return x**3
-
+class BadCube(Cube):
     @staticmethod
     def backward(ctx, g):
         return g * 3.003 * ctx.saved_tensors[0] ** 2

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assert_close, leaf
+from helpers import Cube, assert_close, leaf
 
 import minigrad as mg
 import minigrad.nn.functional as F
@@ -292,16 +292,6 @@ def test_plain_sgd_follows_its_settings():
 
 
 def test_a_custom_ops_recorded_backward_is_traced():
-    class Cube(mg.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            ctx.save_for_backward(x)
-            return x**3
-
-        @staticmethod
-        def backward(ctx, g):
-            return 3 * g * ctx.saved_tensors[0] ** 2
-
     first = mg.compile(lambda x: mg.autograd.grad(Cube.apply(x), x, create_graph=True)[0])
     second = mg.compile(mg.grad(mg.grad(Cube.apply)))
     for x in (1.0, 2.0):

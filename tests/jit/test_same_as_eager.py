@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import programs
 import pytest
-from helpers import assert_close, leaf
+from helpers import Cube, assert_close, leaf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import RECORDS
@@ -218,16 +218,6 @@ def changing_its_argument(w):
 
 
 def custom_op(w):
-    class Cube(mg.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            ctx.save_for_backward(x)
-            return x**3
-
-        @staticmethod
-        def backward(ctx, g):
-            return 3 * g * ctx.saved_tensors[0] ** 2
-
     return lambda x: Cube.apply(w * x).sum().backward()
 
 

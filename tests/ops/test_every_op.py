@@ -15,10 +15,8 @@ OPS = {
     op.name: op
     for op in gc.get_objects()
     if type(op).__module__ == Op.__module__ and isinstance(op, Op) and op.differentiable
+    if op.name not in ("opaque", "compiled")  # their rules only raise
 }
-OPS = {
-    name: op for name, op in OPS.items() if name not in ("opaque", "compiled")
-}  # these only raise
 RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(op.rules) if rule]
 
 
