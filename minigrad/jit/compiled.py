@@ -110,7 +110,7 @@ def _trace(
             warn(f"{name} changes {variable.name}, which happens only when it is traced")
         else:
             entry.expect(variable)
-    results = list(entry.results)
+    results = list(entry.results.arrays)
     lines = without_dead_work(tracer.program.lines, results)
     reuse_memory(lines, results)
     used = {x for line in lines for x in line.inputs} | set(results)

@@ -16,11 +16,11 @@ from minigrad.engine.mode import is_grad_enabled
 from minigrad.engine.tensor import Tensor
 from minigrad.jit.outside import Cell, HeldModule, HeldOptimizer
 from minigrad.jit.program import Var
+from minigrad.jit.results import Results
 from minigrad.jit.source import Namespace
 from minigrad.jit.tracer import Tracer
 from minigrad.jit.variables import Variable
 from minigrad.nn.modules.module import Parameter
-from minigrad.ops.op import Rule, Variadic
 from minigrad.optim.updates import SGD_EXTRAS
 
 STALE, EAGER = object(), object()  # the trace is for another call; no trace would be right
@@ -28,23 +28,12 @@ COMPARED_BY_VALUE = (int, str, bytes, slice, range, frozenset, np.generic, np.dt
 Enter = Callable[[bool, tuple[Any, ...], dict[str, Any]], Any]
 
 
-def _no_graph(*_: object) -> None:
-    raise RuntimeError(
-        "a compiled function keeps no graph, so no gradient can pass back through its result. Call"
-        " backward() inside the compiled function, or detach() the result"
-    )
-
-
-_compiled = Variadic(
-    "compiled", "inputs[0]", np.asarray, note="It has no graph.", each=Rule("g", _no_graph)
-)
-
-
 class Entry:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.space = tracer, Namespace()
         self.inputs: dict[Var, str] = {}  # with the code that fetches each
-        self.results: dict[Var, str] = {}
+        self.results = Results(tracer, self.space)
+        self._nodes: dict[Node, str] = {}  # of the inputs, likewise
         self._checks = [
             f"recording is {is_grad_enabled()}",
             f"{self._bound(get_default_dtype)}() is {self._bound(get_default_dtype())}",
@@ -135,6 +124,7 @@ class Entry:
             self._load(cell)
         for cell in outside.cells.values():
             self._store(cell)
+        self.results.connect(self._nodes)
 
     def _module(self, held: HeldModule) -> None:
         module, training = self._bound(held.module), held.before.get("training", True)
@@ -178,7 +168,7 @@ class Entry:
             ]
         for p, state in held.first.items():
             self.inputs[state] = code = f"{optimizer}._state[{self._bound(p)}]"
-            self._stores.append(f"{code} = {self._result(held.last[p])}")
+            self._stores.append(f"{code} = {self.results.array(held.last[p])}")
 
     def _load(self, cell: Cell) -> None:
         before, array = cell.before, self.space.new("array")
@@ -197,6 +187,7 @@ class Entry:
             return
         self._checks.append(f"{place}._requires_grad is {before['_requires_grad']}")
         if before["_requires_grad"]:
+            self._nodes[before["_node"]] = f"{place}._node"
             self._checks.append(f"{place}._node.hooks is {self._bound(cell.hooks)}")
             self._checks += [f"{place}.is_leaf"] * (cell in self._arguments)
         if cell.grad_use == "read":
@@ -212,52 +203,25 @@ class Entry:
             raise RuntimeError("a hook would be registered only once; do that outside")
         if (var := self.tracer.var(tensor)) is not cell.var:
             target = "[...]" if isinstance(tensor, StandIn) else "._data"
-            stores.append(f"{place}{target} = {self._result(var)}")
+            stores.append(f"{place}{target} = {self.results.array(var)}")
         if not isinstance(tensor, StandIn):
             if tensor.is_leaf and tensor.requires_grad != cell.before["_requires_grad"]:
                 stores.append(f"{place}.requires_grad = {tensor.requires_grad}")
+                self._nodes[tensor._own_node()] = f"{place}._own_node()"
+            if not tensor.is_leaf and tensor._node is not cell.before["_node"]:  # total += loss
+                stores.append(f"{place}._take({self.results.tensor(tensor)})")
             if cell.holder:
-                stores.append(f"{place}._spent = {self._spent(tensor)}")
+                stores.append(f"{place}._spent = {self.results.spent(tensor)}")
             self._store_grad(cell)
         if stores:
             self._stores += stores
             self._written.add(cell.holder or cell)
 
     def _store_grad(self, cell: Cell) -> None:
-        tensor, place = cell.tensor, self._places[cell]
-        if (grad := tensor._grad) is not cell.before["_grad"] or cell.grad_use == "replaced":
-            new = "None"
-            if grad is not None:
-                parts = self._result(self.tracer.var(grad)), self._spent(grad), self._node(grad)
-                new = self.space.new("grad")
-                self._late += [
-                    f"{new} = {self._bound(object.__new__)}({self._bound(Tensor)})",
-                    f"{new}._data, {new}._spent, {new}._node = {', '.join(parts)}",
-                    f"{new}._requires_grad = {grad.requires_grad}",
-                    f"{new}._grad = {new}._view = None",
-                ]
-            self._late.append(f"{place}._grad = {new}")
+        if (grad := cell.tensor._grad) is not cell.before["_grad"] or cell.grad_use == "replaced":
+            new = "None" if grad is None else self.results.gradient(grad)
+            self._late.append(f"{self._places[cell]}._grad = {new}")
             self._written.add(cell)
-
-    def _spent(self, grad: Tensor) -> str:
-        spent = getattr(grad, "_spent", None)
-        if spent is grad._data:
-            return self._result(self.tracer.var(grad))
-        return repr(spent if isinstance(spent, str) else None)
-
-    def _result(self, var: Var) -> str:
-        if var not in self.results:
-            self.results[var] = self.space.new("result")
-        return self.results[var]
-
-    def _node(self, tensor: Tensor) -> str:
-        """Where eager has a graph, a node that refuses a gradient, so that none is lost."""
-        if not tensor.requires_grad:
-            return "None"
-        cells = self.tracer.outside.cells.values()
-        leaves = [c.before["_node"] for c in cells if c.before["_requires_grad"]]
-        blank = Tensor._wrap(np.broadcast_to(tensor.dtype.type(0), tensor.shape))
-        return self._bound(Node(blank, _compiled, (), [Node(blank), *leaves], {}))
 
     def _exported(self, x: Any) -> str:
         if isinstance(x, dict):
@@ -270,11 +234,9 @@ class Entry:
         if (cell := self.tracer.outside.cells.get(id(x))) and not cell.holder:
             return self._arguments.get(cell) or self._bound(x)
         if isinstance(x, StandIn):
-            return f"np.array({self._result(self.tracer.var(x))})[()]"
+            return f"np.array({self.results.array(self.tracer.var(x))})[()]"
         if isinstance(x, Tensor):
-            return (
-                f"{self._bound(Tensor._wrap)}({self._result(self.tracer.var(x))}, {self._node(x)})"
-            )
+            return self.results.tensor(x)
         return self._bound(x) + ".copy()" * isinstance(x, np.ndarray)
 
     def _shared(self) -> list[str]:
@@ -297,7 +259,7 @@ class Entry:
 
     def build(self, function: Callable[..., Any], inputs: Sequence[Var]) -> Enter:
         arrays = ", ".join(self.inputs[var] for var in inputs)
-        run = [f"[{', '.join(self.results.values())}] = {self._bound(function)}({arrays})"]
+        run = [f"[{', '.join(self.results.arrays.values())}] = {self._bound(function)}({arrays})"]
         for stream in self.tracer.outside.streams:
             state, old = f"{self._bound(stream)}.rng.bit_generator.state", self.space.new("state")
             undo = ["except BaseException:", f"    {state} = {old}", "    raise"]
@@ -306,6 +268,7 @@ class Entry:
             f"if not ({' and '.join(self._checks)}): return {self._bound(STALE)}",
             *(f"if {test}: return {self._bound(EAGER)}" for test in self._shared()),
             *run,
+            *self.results.statements,
             *self._stores,
             *self._late,
             f"return {self._returned}",

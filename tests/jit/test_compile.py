@@ -144,6 +144,48 @@ def test_a_result_refuses_a_gradient_that_it_cannot_pass_on():
         (mg.compile(model)(X).sum() + model.bias.sum()).backward()
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (x, x**3),
+        lambda x: (h := x * 2, h * h),
+        lambda x: (w := mg.ones((), requires_grad=True), w * x),
+    ],
+)
+def test_a_pass_that_wants_only_some_gradients_cannot_leave_a_result_out(f):
+    compiled = mg.compile(f)
+    for _ in range(2):
+        source, result = compiled(leaf(2.0))
+        with pytest.raises(RuntimeError, match="keeps no graph"):
+            mg.autograd.grad(result + source, source)
+        with pytest.raises(RuntimeError, match="keeps no graph"):
+            (result + source).backward(inputs=source)
+
+
+def test_a_gradient_that_need_not_pass_through_a_result_is_given():
+    f, x, w = mg.compile(lambda x, w: (x * 2, w * 3)), leaf(1.0), leaf(1.0)
+    (a, b), (later, _) = f(x, w), f(x, w)
+    assert mg.autograd.grad(5 * a + 7 * b + later, [a, b]) == (5, 7)
+    assert mg.autograd.grad(a * w, w) == (2,)
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_a_tensor_that_gains_a_graph_in_place_refuses_a_gradient_too(as_argument):
+    w, total = leaf(2.0), mg.tensor(0.0)
+    add = mg.compile(lambda into=total: into.add_(w * w))
+    for expected in (4, 8, 12):
+        add(*[total] * as_argument)
+        assert total == expected
+        with pytest.raises(RuntimeError, match="keeps no graph"):
+            (total + w).backward()
+
+
+def test_a_new_leaf_comes_back_as_a_leaf():
+    w = mg.compile(lambda x: (x * 2).detach().requires_grad_())(leaf(1.0))
+    (w * w).backward()
+    assert w.grad == 4
+
+
 def test_a_forgotten_zero_grad_still_warns():
     model, optimizer, _ = training()
     step = mg.compile(lambda: (F.cross_entropy(model(X), LABELS).backward(), optimizer.step()))
