@@ -14,6 +14,7 @@ from minigrad.engine.mode import mode, within_transform
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched
 from minigrad.jit.entry import EAGER, STALE, Enter, Entry
+from minigrad.jit.outside import Carried
 from minigrad.jit.passes import reuse_memory, without_dead_work
 from minigrad.jit.source import Source
 from minigrad.jit.tracer import Tracer
@@ -97,13 +98,9 @@ def _has_a_graph(x: Any) -> bool:
 def _trace(
     fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Enter, str]:
-    tracer, reach = Tracer(), Reach([fn, *trees.leaves((args, kwargs))])
-    entry = Entry(tracer)
-    try:
-        _rehearse(fn, args, kwargs, entry, reach)
-    finally:
-        tracer.frames.clear()
-        tracer.outside.restore()
+    reach = Reach([fn, *trees.leaves((args, kwargs))])
+    entry = _rehearse(fn, args, kwargs, reach, [])
+    tracer = entry.tracer
     _refuse_leaks(tracer, name)
     for variable in reach.variables.values():
         if variable.is_rebound() or isinstance(variable.value, Iterator):
@@ -124,27 +121,51 @@ def _rehearse(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    entry: Entry,
     reach: Reach,
-) -> None:
-    tracer, names = entry.tracer, []
+    carried: Carried,
+) -> Entry:
+    """Run fn and put everything back. If it sets tensors on modules, start again with those as
+    arguments: only then can their uses be told from those of an equal tensor held elsewhere."""
+    tracer, named = Tracer(), list(reach.things.values())
+    entry = Entry(tracer)
+    try:
+        given = entry.stand_ins(args, kwargs, _argument_names(fn))
+        for module, names in carried:
+            entry.carry(module, names)
+        returned = _watch(fn, given, tracer, [x for _, x in named if isinstance(x, Module)])
+        if carried or not (carried := tracer.outside.set_on_modules()):
+            _name_inputs(tracer, named)
+            entry.conclude(returned)
+            return entry
+    finally:
+        tracer.frames.clear()
+        tracer.outside.restore()
+    return _rehearse(fn, args, kwargs, reach, carried)
+
+
+def _argument_names(fn: Callable[..., Any]) -> list[str]:
     with contextlib.suppress(TypeError, ValueError):  # not every callable has a signature
-        names = list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
-    given = entry.stand_ins(args, kwargs, names)
+        return list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
+    return []
+
+
+def _watch(
+    fn: Callable[..., Any],
+    given: tuple[list[Any], dict[str, Any]],
+    tracer: Tracer,
+    modules: list[Module],
+) -> Any:
     before = trees.leaves(given)
-    named = list(reach.things.values())
+    for module in modules:
+        tracer.consult(module)
     with Watched(tracer):
-        for _, thing in named:
-            if isinstance(thing, Module):
-                tracer.consult(thing)
         returned = fn(*given[0], **given[1])
     if list(map(id, before)) != list(map(id, trees.leaves(given))):
         raise RuntimeError(
             "a compiled function cannot change a list or a dict that it is given."
             " Return the new values, or update the tensors in place"
         )
-    _name_inputs(tracer, named)
-    entry.conclude(returned)
+    return returned
 
 
 def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:

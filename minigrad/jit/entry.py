@@ -14,13 +14,13 @@ from minigrad.engine.dtypes import get_default_dtype, own_array
 from minigrad.engine.graph import Node
 from minigrad.engine.mode import is_grad_enabled
 from minigrad.engine.tensor import Tensor
-from minigrad.jit.outside import Cell, HeldModule, HeldOptimizer
+from minigrad.jit.outside import BOOKKEEPING, Cell, HeldModule, HeldOptimizer
 from minigrad.jit.program import Var
 from minigrad.jit.results import Results
 from minigrad.jit.source import Namespace
 from minigrad.jit.tracer import Tracer
 from minigrad.jit.variables import Variable
-from minigrad.nn.modules.module import Parameter
+from minigrad.nn.modules.module import Module, Parameter
 from minigrad.optim.updates import SGD_EXTRAS
 
 STALE, EAGER = object(), object()  # the trace is for another call; no trace would be right
@@ -39,7 +39,7 @@ class Entry:
             f"{self._bound(get_default_dtype)}() is {self._bound(get_default_dtype())}",
         ]
         self._stores: list[str] = []
-        self._late: list[str] = []  # a new .grad, after any store to the old one
+        self._late: list[str] = []  # a new .grad or attribute, after any store to the old one
         self._arguments: dict[Cell, str] = {}
         self._places: dict[Cell, str] = {}
         self._written: set[Cell] = set()
@@ -61,6 +61,14 @@ class Entry:
             {k: self._stand_in(x, f"kwargs[{self._bound(k)}]", k) for k, x in kwargs.items()},
         )
 
+    def carry(self, module: Module, names: Sequence[str]) -> None:
+        """Take these attributes as arguments, and store what they are set to."""
+        self.tracer.consult(module)
+        self.tracer.outside.modules[id(module)].carried, fields = names, vars(module)
+        for name in filter(fields.__contains__, names):
+            code = f"{self._bound(fields)}.get({self._bound(name)})"
+            fields[name] = self._stand_in(fields[name], code, name)
+
     def _stand_in(self, x: Any, code: str, name: str) -> Any:
         """What the traced function gets for the argument x, which `code` fetches."""
         local = self.space.new("argument")
@@ -76,7 +84,8 @@ class Entry:
             items = [self._stand_in(y, f"{local}[{k}]", f"{name} {k}") for k, y in enumerate(x)]
             return getattr(x, "_make", type(x))(items)
         if isinstance(x, Tensor) and not isinstance(x, Parameter):
-            twin = Tensor._wrap(x._data).requires_grad_(x.requires_grad)
+            twin = Tensor._wrap(x._data, None if x.is_leaf else x._node)
+            twin.requires_grad = x.requires_grad
             twin._grad = x._grad
         elif isinstance(x, np.ndarray | np.floating) and x.dtype.kind in "biuf":
             twin = Tensor._convert(x)
@@ -127,19 +136,28 @@ class Entry:
         self.results.connect(self._nodes)
 
     def _module(self, held: HeldModule) -> None:
-        module, training = self._bound(held.module), held.before.get("training", True)
-        self._checks.append(f"{module}._edits == {held.before.get('_edits', 0)}")
-        fields = self._bound(vars(held.module))
+        module, fields = self._bound(held.module), self._bound(vars(held.module))
+        training = held.before.get("training", True)
         self._checks.append(f"{fields}.get('training', True) is {self._bound(training)}")
-        for name, new in held.changes().items():
-            if name == "training":
-                self._stores.append(f"{module}.training = {self._bound(new)}")
-            else:
+        if held.module.training is not training:
+            self._stores.append(f"{module}.training = {self._bound(held.module.training)}")
+        if held.carried:  # our own stores count as edits, so look at each of the other attributes
+            names = held.before.keys() - BOOKKEEPING
+            self._checks.append(
+                f"{fields}.keys() - {self._bound(BOOKKEEPING)} == {self._bound(names)}"
+            )
+            for name in names.difference(held.carried):
+                self.expect(Variable(name, vars(held.module), name, held.before[name]))
+        else:
+            self._checks.append(f"{module}._edits == {held.before.get('_edits', 0)}")
+        for name in held.changed():
+            if name not in held.carried or not held.can_carry(name):
                 raise RuntimeError(
                     f"setting {type(held.module).__name__}.{name} would happen only once in a"
-                    " compiled function. Set it outside, or if it is a tensor, update it in place:"
-                    f" self.{name}.data = ..."
+                    " compiled function. Set it outside, or keep it in a tensor"
                 )
+            parts = module, self._bound(name), self._exported(vars(held.module)[name])
+            self._late.append(f"{self._bound(Module.__setattr__)}({', '.join(parts)})")
 
     def _optimizer(self, held: HeldOptimizer) -> None:
         if held.changed_by_hand():
@@ -187,9 +205,10 @@ class Entry:
             return
         self._checks.append(f"{place}._requires_grad is {before['_requires_grad']}")
         if before["_requires_grad"]:
+            is_leaf = before["_node"].op is None
             self._nodes[before["_node"]] = f"{place}._node"
             self._checks.append(f"{place}._node.hooks is {self._bound(cell.hooks)}")
-            self._checks += [f"{place}.is_leaf"] * (cell in self._arguments)
+            self._checks += [f"{place}.is_leaf is {is_leaf}"] * (cell in self._arguments)
         if cell.grad_use == "read":
             grad = self.tracer.outside.cells.get(id(before["_grad"]))
             wanted = "not None" if grad and grad.holder is cell else self._bound(before["_grad"])
@@ -231,6 +250,8 @@ class Entry:
         if isinstance(x, list | tuple):
             make = self._bound(getattr(type(x), "_make", type(x)))
             return f"{make}([{', '.join(map(self._exported, x))}])"
+        if isinstance(x, Tensor):
+            self.tracer.touch(x)  # it may be from outside, and have gone through no op
         if (cell := self.tracer.outside.cells.get(id(x))) and not cell.holder:
             return self._arguments.get(cell) or self._bound(x)
         if isinstance(x, StandIn):

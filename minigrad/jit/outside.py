@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import sys
 import traceback
+from collections.abc import Collection
 from typing import Any
 
+from minigrad.autograd import trees
 from minigrad.engine.tensor import Tensor
 from minigrad.jit.program import Var
-from minigrad.nn.modules.module import Module
+from minigrad.jit.variables import UNSET
+from minigrad.nn.modules.module import Module, Parameter
 from minigrad.ops.random import Stream
 from minigrad.optim.optimizer import Optimizer
 
 FIELDS = ("_data", "_grad", "_node", "_requires_grad", "_spent", "_view")
+BOOKKEEPING = frozenset({"_edits", "_has_warned", "training"})  # among a module's attributes
+Carried = list[tuple[Module, list[str]]]
 
 
 class Cell:
@@ -40,12 +45,22 @@ class Cell:
 class HeldModule:
     def __init__(self, module: Module) -> None:
         self.module, self.before = module, dict(vars(module))
+        self.carried: Collection[str] = ()  # attributes that each call reads and then sets
 
-    def changes(self) -> dict[str, Any]:
-        """The new value of each attribute that differs."""
+    def changed(self) -> list[str]:
+        """The attributes that have been set or deleted."""
         after = vars(self.module)
-        names = [name for name in self.before | after if name not in ("_edits", "_has_warned")]
-        return {key: after.get(key) for key in names if after.get(key) is not self.before.get(key)}
+        names = [name for name in self.before | after if name not in BOOKKEEPING]
+        return [
+            name for name in names if after.get(name, UNSET) is not self.before.get(name, UNSET)
+        ]
+
+    def can_carry(self, name: str) -> bool:
+        """Whether it now holds only tensors or None, and has not replaced a part of the model."""
+        old, new = trees.leaves(self.before.get(name)), vars(self.module).get(name, UNSET)
+        return not any(isinstance(x, Module | Parameter) for x in old) and all(
+            isinstance(x, Tensor) and not isinstance(x, Parameter) for x in trees.leaves(new)
+        )
 
     def restore(self) -> None:
         vars(self.module).clear()
@@ -116,6 +131,13 @@ class Outside:
             else:
                 self.modules[key] = HeldModule(owner)
         return None
+
+    def set_on_modules(self) -> Carried:
+        """The attributes that have been given tensors, as by `self.h = self.h + x`."""
+        found = (
+            (held, list(filter(held.can_carry, held.changed()))) for held in self.modules.values()
+        )
+        return [(held.module, names) for held, names in found if names]
 
     def restore(self) -> None:
         for kind in (self.cells, self.modules, self.optimizers):

@@ -82,7 +82,7 @@ class Results:
         for node, new, is_fresh_leaf in sorted(self._needing_nodes, key=lambda x: x[0].born):
             parents = ", ".join([self._bound(_WITHIN), *_nearest(node, known)])
             step = f", {self._bound(_compiled)}, (), [{parents}], {self._bound(NO_PARAMS)}"
-            step = "" if is_fresh_leaf else step
+            step = "" if is_fresh_leaf and node not in known else step
             self.statements.append(f"{new}._node = {self._bound(Node)}({new}{step})")
             known[node] = f"{new}._node"
 

@@ -72,6 +72,27 @@ def test_a_rebound_variable_or_a_replaced_layer_is_noticed():
     assert_close(f(X), 3 * np.tanh(X))
 
 
+def test_a_state_that_is_set_on_a_module_causes_no_new_trace():
+    model, traces = nn.Identity(), []
+    model.total, model.scale = mg.zeros(2), 1
+
+    @mg.compile
+    def add(x):
+        traces.append(None)
+        model.total = model.total + x * model.scale
+
+    add(X[0])
+    count = len(traces)
+    add(X[1])
+    model.total = model.total * 2
+    add(X[2])
+    assert len(traces) == count
+    assert_close(model.total, 2 * (X[0] + X[1]) + X[2])
+    model.total, model.scale = mg.zeros(2), 3
+    add(X[0])
+    assert_close(model.total, 3 * X[0])
+
+
 def test_the_cache_is_bounded():
     f = mg.compile(lambda x: x + 1)
     with pytest.warns(UserWarning, match="traced more than") as caught:
@@ -124,7 +145,8 @@ def test_what_would_happen_only_once_is_refused():
         "keeps a tensor": lambda x: log.append(model(x)),
         "scheduler.step": lambda x: (model(x), scheduler.step()),
         r"setting Sequential\.calls": lambda x: setattr(model, "calls", 1),
-        r"self\.running_var\.data =": lambda x: setattr(model[1], "running_var", x[0]),
+        r"setting Linear\.bias": lambda x: setattr(model[0], "bias", None),
+        r"setting BatchNorm1d\.running_var": lambda x: delattr(model[1], "running_var"),
         "building an optimizer": lambda x: mg.optim.SGD(model.parameters()),
         "an optimizer's state": lambda x: optimizer.state.clear(),
         r"an array's std\(\) differs": lambda x: (x - x.mean()).std(),
@@ -321,6 +343,7 @@ def test_a_leaf_that_is_returned_is_itself():
 
     w = leaf(4.0)
     assert step(step(w)) is w and w == 1
+    assert mg.compile(lambda: w)() is w
 
 
 def test_plain_sgd_follows_its_settings():

@@ -189,7 +189,7 @@ def fresh_total(w):
     return step
 
 
-def stateful_module(w):
+def module_that_updates_its_state(w):
     class Memory(nn.Module):
         def __init__(self):
             self.h = mg.zeros(2)
@@ -200,6 +200,56 @@ def stateful_module(w):
             return self.h.clone(), self.training
 
     return Memory()
+
+
+def module_that_replaces_its_state(w):
+    class Memory(nn.Module):
+        def __init__(self):
+            self.h = self.first = mg.ones(2)
+            self.register_buffer("count", mg.tensor(0))
+
+        def forward(self, x):
+            self.previous, self.count = self.h, self.count + 1
+            self.h = nn.Tanh()(self.h + w * x + self.first).detach()
+            return self.h, self.previous, self.first, self.state_dict()
+
+    return Memory()
+
+
+def state_that_keeps_its_graph(w):
+    model = nn.Identity()
+    model.h = mg.zeros(2)
+
+    def step(x):
+        model.h = (model.h + w * x).tanh()
+        return model.h
+
+    return step
+
+
+def truncated_backpropagation(w):
+    model = nn.LSTM(1, 3)
+    model.state = None
+
+    def step(x):
+        out, state = model((w * x).view(2, 1), model.state)
+        out.sum().backward()
+        model.state = tuple(part.detach() for part in state)
+        return model.state
+
+    return step
+
+
+def leaf_that_is_replaced(w):
+    model = nn.Identity()
+    model.v = leaf([1.0, 2.0])
+
+    def step(x):
+        (model.v * w * x).sin().sum().backward()
+        model.v = (model.v - model.v.grad).detach().requires_grad_()
+        return model.v.detach()
+
+    return step
 
 
 def freezing_within(w):
@@ -240,14 +290,17 @@ def large_temporaries(w):
 
 
 IDIOMS = [
-    by_hand, accumulating, through_data, twin_that_shares_an_array, fresh_total, stateful_module,
-    freezing_within, changing_its_argument, custom_op, transforms, large_temporaries,
+    by_hand, accumulating, through_data, twin_that_shares_an_array, fresh_total,
+    module_that_updates_its_state, module_that_replaces_its_state, state_that_keeps_its_graph,
+    truncated_backpropagation, leaf_that_is_replaced, freezing_within, changing_its_argument,
+    custom_op, transforms, large_temporaries,
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize("idiom", IDIOMS)
 def test_idiom(idiom):
     def run(wrap):
+        mg.manual_seed(0)
         w = leaf([0.5, -1.0])
         step = wrap(idiom(w))
         for x in map(mg.tensor, np.random.default_rng(0).normal(size=(4, 2))):
