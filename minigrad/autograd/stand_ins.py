@@ -3,28 +3,50 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import is_ours
 from minigrad.engine.tensor import Tensor
+from minigrad.engine.watching import UNWATCHED
 
 
 def _ambiguous(name: str) -> Any:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if not is_ours(sys._getframe(1)):
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if not is_ours(sys._getframe(1)) and _differs(name, self.shape, args, kwargs):
             raise RuntimeError(
                 f"this value comes from an array argument, and an array's {name}() differs from a"
-                " tensor's. Do this outside the compiled function, or pass mg.tensor(array)"
+                f" tensor's. Write np.{name}(x, ...) for the one, or mg.as_tensor(x).{name}(...)"
+                " for the other"
             )
         return getattr(Tensor, name)(self, *args, **kwargs)
 
     return method
 
 
+def _differs(name: str, shape: tuple[int, ...], args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether an array would take this call, and give something other than a tensor does."""
+    sample = np.random.default_rng(0).random(shape)
+    try:
+        theirs = getattr(sample.copy(), name)(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    with UNWATCHED:
+        try:
+            ours = getattr(Tensor._wrap(sample), name)(*args, **kwargs)
+        except (TypeError, ValueError):
+            return True
+        alike = isinstance(ours, Tensor) and ours.shape == np.shape(theirs)
+        return not (alike and np.allclose(ours.numpy(), theirs, rtol=1e-12, atol=0))
+
+
 class FromArrays(Tensor):
-    """Computed from array arguments alone, so that without compiling, it may be an array."""
+    """What would be an array, if the function were not compiled."""
 
     __slots__ = ()
-    std, var, repeat, transpose = map(_ambiguous, ("std", "var", "repeat", "transpose"))
+    _stands_for_array = True
+    std, var, max, min = map(_ambiguous, ("std", "var", "max", "min"))
+    repeat, transpose, sort = map(_ambiguous, ("repeat", "transpose", "sort"))
 
     def astype(self, dtype: Any) -> Tensor:
         return self.to(as_dtype(dtype))
@@ -34,3 +56,14 @@ class StandIn(FromArrays):
     """An array argument, or a transform's result for one."""
 
     __slots__ = ()
+
+
+def asked_of_an_array() -> bool:
+    """Whether the user wrote an operator, a method or a NumPy function, and no function of ours."""
+    frame: Any = sys._getframe()
+    outermost = ""
+    while frame and is_ours(frame):
+        if (module := frame.f_globals["__name__"]) != "minigrad.engine.arguments":  # a decorator
+            outermost = module
+        frame = frame.f_back
+    return outermost.startswith(("minigrad.engine.methods.", "numpy.", __name__))

@@ -58,8 +58,11 @@ def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
 
 def as_tensor(data: TensorLike, dtype: DTypeLike | None = None, device: Device = None) -> Tensor:
     """A Tensor as it is, graph and all; anything else, as by `tensor`."""
-    if dtype is device is None and isinstance(data, Tensor):
-        return data
+    if isinstance(data, Tensor):
+        if data._stands_for_array:
+            data = data.clone()
+        if dtype is device is None:
+            return data
     on_cpu(device)
     return Tensor._convert(data, dtype)
 
@@ -72,8 +75,7 @@ def as_tensors(*operands: TensorLike) -> list[Tensor]:
 
 def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A copy of the array, in its dtype. Later writes to the array do not reach the tensor."""
-    stands_in = isinstance(ndarray, Tensor) and hasattr(ndarray, "astype")  # see mg.compile
-    if not isinstance(ndarray, np.ndarray) and not stands_in:
+    if not isinstance(ndarray, np.ndarray) and not getattr(ndarray, "_stands_for_array", False):
         raise TypeError(f"from_numpy needs an array, not {describe(ndarray)}; use mg.tensor")
     return tensor(ndarray)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.stand_ins import FromArrays
+from minigrad.autograd.stand_ins import FromArrays, asked_of_an_array
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, describe
@@ -39,6 +39,7 @@ class Tracer(Watcher):
         self.frames: dict[FrameType, None] = {}
         self._forward: set[Var] = set()
         self._known: dict[int, tuple[Array, Var]] = {}
+        self._converted: set[int] = set()  # numbers and arrays that became tensors only to be used
 
     def var(self, tensor: Tensor) -> Var:
         """A tensor whose array is unknown was there before: it is read afresh on each call."""
@@ -56,6 +57,8 @@ class Tracer(Watcher):
         tensor._data = _new_object(tensor._data)
         self._known[id(tensor._data)] = tensor._data, self.program.constant(tensor._data)
         self.born.append(weakref.ref(tensor))
+        if asked_of_an_array():
+            self._converted.add(id(tensor._data))
 
     def touch(self, tensor: Tensor) -> None:
         self.var(tensor)
@@ -114,7 +117,8 @@ class Tracer(Watcher):
         with UNWATCHED:
             result = (given[0] if given else tensor)._apply(op, given, params)
         self.born.append(weakref.ref(result))
-        if tensors and only_arrays:
+        own = [x for x in tensors if id(x._data) not in self._converted]
+        if own and all(isinstance(x, FromArrays) for x in own) and asked_of_an_array():
             result.__class__ = FromArrays
         if op.pure and any(result._data is x._data for x in given):
             return result  # such as clone, which has nothing to compute
@@ -122,6 +126,8 @@ class Tracer(Watcher):
             result._data = _new_object(result._data)
         saved = result._node.inputs[-1:] if op.saves and result._node and result.grad_fn else []
         self._record(op, inputs, params, result._data, *saved)
+        if tensors and not own:
+            self._converted.add(id(result._data))
         return result
 
     def _record(self, op: Op, inputs: list[Var], params: dict[str, Any], *values: Any) -> list[Var]:

@@ -149,7 +149,6 @@ def test_what_would_happen_only_once_is_refused():
         r"setting BatchNorm1d\.running_var": lambda x: delattr(model[1], "running_var"),
         "building an optimizer": lambda x: mg.optim.SGD(model.parameters()),
         "an optimizer's state": lambda x: optimizer.state.clear(),
-        r"an array's std\(\) differs": lambda x: (x - x.mean()).std(),
         "changed in Python": lambda x: optimizer.param_groups[0].update(lr=5),
         "computed outside": lambda x: (model(x) * outer).sum().backward(),
     }.items():
@@ -158,6 +157,49 @@ def test_what_would_happen_only_once_is_refused():
         assert state() == before
     with pytest.raises(RuntimeError, match="cannot change a list"):
         mg.compile(lambda xs: xs.append(xs[0] + 1))([X])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: a.std(),
+        lambda a: (2 * a - a.mean(axis=0)).var(axis=1),
+        lambda a: np.tanh(a).T[1:].std(ddof=1),
+        lambda a: np.concatenate([a, a]).astype("f").std(),
+        lambda a: abs(-(a**2)).max(1)[0],
+        lambda a: (X.T @ a).min(axis=1, keepdims=True),
+        lambda a: np.stack([X, np.where(a > 0, a, 0)])[[1, 1]].std(),
+        lambda a: a.transpose(),
+        lambda a: a.transpose(1, 0).transpose(0, 1),
+        lambda a: a[0].repeat(2),
+        lambda a: a.sort(),
+    ],
+)
+def test_a_method_that_means_something_else_to_an_array_is_refused(f):
+    with pytest.raises(RuntimeError, match=r"an array's \w+\(\) differs"):
+        mg.compile(f)(X)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: mg.tanh(a).std(),
+        lambda a: (F.relu(a) + a).transpose(0, 1),
+        lambda a: mg.cat([a, a]).max(1)[0],
+        lambda a: mg.as_tensor(a).var(0),
+        lambda a: mg.from_numpy(a)[0].repeat(2),
+        lambda a: (a * mg.tensor(X)).std(),
+        lambda a: mg.contiguous(a).std(),
+        lambda a: F.dropout(a, training=False).std(),
+        lambda a: mg.grad(lambda x: x.std())(a),
+        lambda a: a.transpose(1, 0) / a.max(),
+        lambda a: np.std(a, axis=0) + np.max(a, 0),
+    ],
+)
+def test_it_is_allowed_where_the_meaning_is_the_same(f):
+    compiled = mg.compile(f)
+    for a in (X, X**2):
+        assert_close(compiled(a), f(a))
 
 
 def test_a_result_refuses_a_gradient_that_it_cannot_pass_on():
