@@ -50,9 +50,25 @@ class Compiled:
 
     def __getattr__(self, name: str) -> Any:
         """A compiled model still has its `eval`, its `parameters` and the rest."""
-        if name.startswith("_"):
+        if self._owner(name) is self and name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._fn, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """So that `model.h = None` resets the model, and not just its wrapper."""
+        owner = self._owner(name)
+        (object.__setattr__ if owner is self else setattr)(owner, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        owner = self._owner(name)
+        (object.__delattr__ if owner is self else delattr)(owner, name)
+
+    def _owner(self, name: str) -> Any:
+        """A model, or any such object, keeps its attributes. The wrapper keeps a function's."""
+        if name in ("_fn", "_name", "_traces", "_has_warned") or name.startswith("__"):
+            return self
+        has_state = hasattr(self._fn, "__dict__") and not inspect.isroutine(self._fn)
+        return self._fn if has_state else self
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_traces": []}  # they would lead a copy to the original's tensors

@@ -93,6 +93,27 @@ def test_a_state_that_is_set_on_a_module_causes_no_new_trace():
     assert_close(model.total, 3 * X[0])
 
 
+@pytest.mark.parametrize("name", ["total", "_total"])
+def test_a_model_is_reset_through_its_compiled_form(name):
+    class Sum(nn.Module):
+        def forward(self, x):
+            setattr(self, name, getattr(self, name, 0) + x)
+            return getattr(self, name)
+
+    model, one = mg.compile(Sum()), mg.tensor(1.0)
+    assert [model(one), model(one)] == [1, 2]
+    setattr(model, name, mg.tensor(10.0))
+    assert [model(one), getattr(model, name)] == [11, 11]
+    delattr(model, name)
+    assert model(one) == 1
+
+
+def test_a_compiled_method_takes_an_attribute():
+    f = mg.compile(nn.Tanh().forward)
+    f.label = "squash"
+    assert f.label == "squash"
+
+
 def test_the_cache_is_bounded():
     f = mg.compile(lambda x: x + 1)
     with pytest.warns(UserWarning, match="traced more than") as caught:
