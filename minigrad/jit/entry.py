@@ -278,6 +278,16 @@ class Entry:
                 tests.append(f"{code}._view")
         return tests
 
+    def _related(self) -> list[str]:
+        """Tests for a path, unseen in the trace, to an input whose gradient was asked for."""
+        cells = [cell for cell in self._places if cell.before["_requires_grad"]]
+        nodes = [cell.before["_node"] for cell in cells]
+        if self.tracer.wanted.isdisjoint(nodes) or self._arguments.keys().isdisjoint(cells):
+            return []
+        if any(node.op for node in nodes):  # it may have been computed from another of them
+            return ["True"]
+        return [f"len({{{', '.join(f'id({self._places[c]})' for c in cells)}}}) < {len(cells)}"]
+
     def build(self, function: Callable[..., Any], inputs: Sequence[Var]) -> Enter:
         arrays = ", ".join(self.inputs[var] for var in inputs)
         run = [f"[{', '.join(self.results.arrays.values())}] = {self._bound(function)}({arrays})"]
@@ -287,7 +297,10 @@ class Entry:
             run = [f"{old} = {state}", "try:", *(f"    {line}" for line in run), *undo]
         body = [
             f"if not ({' and '.join(self._checks)}): return {self._bound(STALE)}",
-            *(f"if {test}: return {self._bound(EAGER)}" for test in self._shared()),
+            *(
+                f"if {test}: return {self._bound(EAGER)}"
+                for test in self._shared() + self._related()
+            ),
             *run,
             *self.results.statements,
             *self._stores,

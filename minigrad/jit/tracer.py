@@ -37,6 +37,7 @@ class Tracer(Watcher):
         self.program, self.outside, self.start = Program(), Outside(), now()
         self.born: list[weakref.ref[Tensor]] = []
         self.frames: dict[FrameType, None] = {}
+        self.wanted: set[Node] = set()  # by a backward pass that gives only some gradients
         self._forward: set[Var] = set()
         self._known: dict[int, tuple[Array, Var]] = {}
         self._converted: set[int] = set()  # numbers and arrays that became tensors only to be used
@@ -150,6 +151,8 @@ class Tracer(Watcher):
                 "this backward pass reaches a tensor that was computed outside the compiled"
                 " function. Compute it inside, pass it as an argument, or detach() it"
             )
+
+        self.wanted.update(wanted or ())
 
         def label(node: Node, i: int, g: Value, share: Value) -> Value:
             for gradient, of in ((g, node.out), (share, node.inputs[i])):

@@ -332,6 +332,28 @@ def test_an_argument_that_is_also_reached_another_way():
     assert f(total, mg.ones(2)).tolist() == [3, 3]
 
 
+def test_a_gradient_counts_each_way_in_which_its_tensor_is_reached():
+    x, other, model = leaf(2.0), leaf(5.0), nn.Identity()
+    tripled = 3 * x
+
+    def through_state(a):
+        model.h = model.h * a
+        return mg.autograd.grad(model.h, a)
+
+    pair = mg.compile(lambda a, b: mg.autograd.grad(a * b, a))
+    assert [pair(x, other), pair(x, x)] == [(5,), (4,)]
+    for f, expected in [
+        (lambda a: mg.autograd.grad(a * x, a), [(2,), (4,)]),
+        (lambda a: mg.autograd.grad(a * x, x), [(5,), (4,)]),
+        (lambda a: mg.autograd.grad(a * tripled, a), [(6,), (12,)]),
+        (through_state, [(2,), (4,)]),
+    ]:
+        compiled = mg.compile(f)
+        for a, gradient in zip([other, x], expected, strict=True):
+            model.h = x
+            assert compiled(a) == gradient
+
+
 def test_a_gradient_from_outside_passes_through():
     cube, x = mg.compile(lambda x: x**3), leaf(2.0)
     cube(x)
