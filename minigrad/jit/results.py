@@ -37,7 +37,7 @@ class Results:
         self.arrays: dict[Var, str] = {}
         self.statements: list[str] = []
         self._tensors: dict[int, str] = {}
-        self._needing_nodes: list[tuple[Node, str, bool]] = []
+        self._needing_nodes: list[tuple[Node, str]] = []
 
     def _bound(self, thing: object) -> str:
         return self._space.bound(thing, "given")
@@ -49,7 +49,9 @@ class Results:
 
     def tensor(self, tensor: Tensor) -> str:
         if id(tensor) not in self._tensors:
-            self._tensors[id(tensor)] = self._new(tensor)
+            new = self._tensors[id(tensor)] = self._new(tensor)
+            if tensor._grad is not None:
+                self.statements.append(f"{new}._grad = {self.gradient(tensor._grad)}")
         return self._tensors[id(tensor)]
 
     def gradient(self, grad: Tensor) -> str:
@@ -72,18 +74,18 @@ class Results:
             f"{new}._node = {new}._grad = {new}._view = None",
         ]
         if tensor.requires_grad and (node := tensor._node):
-            is_fresh_leaf = tensor.is_leaf and tensor._grad is None and not node.hooks
-            self._needing_nodes.append((node, new, is_fresh_leaf))
+            self._needing_nodes.append((node, new))
         return new
 
     def connect(self, outside: dict[Node, str]) -> None:
         """Give the tensors their nodes. `outside` has the code that fetches each input's."""
         known = dict(outside)
-        for node, new, is_fresh_leaf in sorted(self._needing_nodes, key=lambda x: x[0].born):
-            parents = ", ".join([self._bound(_WITHIN), *_nearest(node, known)])
-            step = f", {self._bound(_compiled)}, (), [{parents}], {self._bound(NO_PARAMS)}"
-            step = "" if is_fresh_leaf and node not in known else step
-            self.statements.append(f"{new}._node = {self._bound(Node)}({new}{step})")
+        for node, new in sorted(self._needing_nodes, key=lambda x: x[0].born):
+            arguments = [new]  # enough for a leaf that the function made
+            if node.op or node.hooks or node in known:
+                parents = ", ".join([self._bound(_WITHIN), *_nearest(node, known)])
+                arguments += [self._bound(_compiled), "()", f"[{parents}]", self._bound(NO_PARAMS)]
+            self.statements.append(f"{new}._node = {self._bound(Node)}({', '.join(arguments)})")
             known[node] = f"{new}._node"
 
 

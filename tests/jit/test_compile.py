@@ -271,6 +271,20 @@ def test_a_new_leaf_comes_back_as_a_leaf():
     assert w.grad == 4
 
 
+def test_a_new_leaf_comes_back_with_its_gradient():
+    @mg.compile
+    def saliency(x):
+        x = x.detach().requires_grad_()
+        (x * x).backward()
+        return x
+
+    for value in (2.0, 3.0):
+        x = saliency(mg.tensor(value))
+        assert x.grad == 2 * value
+        (10 * x).backward()
+        assert x.grad == 2 * value + 10
+
+
 def test_a_forgotten_zero_grad_still_warns():
     model, optimizer, _ = training()
     step = mg.compile(lambda: (F.cross_entropy(model(X), LABELS).backward(), optimizer.step()))
