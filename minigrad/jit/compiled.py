@@ -1,8 +1,6 @@
 """mg.compile, and its cache of traces."""
 
-import contextlib
 import functools
-import gc
 import inspect
 from collections.abc import Callable, Iterator
 from types import MethodType
@@ -12,14 +10,12 @@ from minigrad.autograd import trees
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import mode, within_transform
 from minigrad.engine.tensor import Tensor
-from minigrad.engine.watching import Watched
-from minigrad.jit.entry import EAGER, STALE, Enter, Entry
-from minigrad.jit.outside import Carried
+from minigrad.jit.entry import EAGER, STALE, Enter
 from minigrad.jit.passes import reuse_memory, without_dead_work
+from minigrad.jit.rehearsal import rehearse
 from minigrad.jit.source import Source
-from minigrad.jit.tracer import Tracer
 from minigrad.jit.variables import Reach
-from minigrad.nn.modules.module import Module, Parameter
+from minigrad.nn.modules.module import Parameter
 
 MOST_TRACES = 16
 
@@ -91,7 +87,7 @@ class Compiled:
         return self._fn(*args, **kwargs) if result is EAGER else result
 
     def _first_call(self, recording: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if any(map(_has_a_graph, trees.leaves((args, kwargs)))):
+        if any(map(_cannot_be_traced, trees.leaves((args, kwargs)))):
             return EAGER
         trace = _trace(self._fn, self._name, args, kwargs)
         if len(self._traces) == MOST_TRACES and not self._has_warned:
@@ -105,7 +101,10 @@ class Compiled:
         return EAGER if result is STALE else result
 
 
-def _has_a_graph(x: Any) -> bool:
+def _cannot_be_traced(x: Any) -> bool:
+    """An argument with a graph or a hook, or one that a rehearsal would use up."""
+    if isinstance(x, Iterator):
+        return True
     if not isinstance(x, Tensor) or isinstance(x, Parameter) or not x._node:
         return False
     return not x.is_leaf or bool(x._node.hooks)
@@ -115,101 +114,17 @@ def _trace(
     fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Enter, str]:
     reach = Reach([fn, *trees.leaves((args, kwargs))])
-    entry = _rehearse(fn, args, kwargs, reach, [])
-    tracer = entry.tracer
-    _refuse_leaks(tracer, name)
+    entry = rehearse(fn, name, args, kwargs, reach)
     for variable in reach.variables.values():
         if variable.is_rebound() or isinstance(variable.value, Iterator):
             warn(f"{name} changes {variable.name}, which happens only when it is traced")
         else:
             entry.expect(variable)
     results = list(entry.results.arrays)
-    lines = without_dead_work(tracer.program.lines, results)
+    lines = without_dead_work(entry.tracer.program.lines, results)
     reuse_memory(lines, results)
     used = {x for line in lines for x in line.inputs} | set(results)
     inputs = [var for var in entry.inputs if var in used]
     inputs.sort(key=lambda var: not hasattr(var.value, "shape"))  # arrays first
     source = Source(name, inputs, lines, results)
     return entry.build(source.function, inputs), source.text
-
-
-def _rehearse(
-    fn: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    reach: Reach,
-    carried: Carried,
-) -> Entry:
-    """Run fn and put everything back. If it sets tensors on modules, start again with those as
-    arguments: only then can their uses be told from those of an equal tensor held elsewhere."""
-    tracer, named = Tracer(), list(reach.things.values())
-    entry = Entry(tracer)
-    try:
-        given = entry.stand_ins(args, kwargs, _argument_names(fn))
-        for module, names in carried:
-            entry.carry(module, names)
-        returned = _watch(fn, given, tracer, [x for _, x in named if isinstance(x, Module)])
-        if carried or not (carried := tracer.outside.set_on_modules()):
-            _name_inputs(tracer, named)
-            entry.conclude(returned)
-            return entry
-    finally:
-        tracer.frames.clear()
-        tracer.outside.restore()
-    return _rehearse(fn, args, kwargs, reach, carried)
-
-
-def _argument_names(fn: Callable[..., Any]) -> list[str]:
-    with contextlib.suppress(TypeError, ValueError):  # not every callable has a signature
-        return list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
-    return []
-
-
-def _watch(
-    fn: Callable[..., Any],
-    given: tuple[list[Any], dict[str, Any]],
-    tracer: Tracer,
-    modules: list[Module],
-) -> Any:
-    before = trees.leaves(given)
-    for module in modules:
-        tracer.consult(module)
-    with Watched(tracer):
-        returned = fn(*given[0], **given[1])
-    if list(map(id, before)) != list(map(id, trees.leaves(given))):
-        raise RuntimeError(
-            "a compiled function cannot change a list or a dict that it is given."
-            " Return the new values, or update the tensors in place"
-        )
-    return returned
-
-
-def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
-    cells, paths = tracer.outside.cells, dict[int, str]()
-    for name, x in named + [("", held.module) for held in tracer.outside.modules.values()]:
-        if isinstance(x, Module):
-            for key, tensor in x._all_saved().items():
-                place, _, last = key.rpartition(".")
-                paths.setdefault(id(tensor), last + place if place.isdigit() else key)
-        elif name:
-            paths.setdefault(id(x), name)
-    for known in paths.keys() & cells.keys():
-        cells[known].var.name = cells[known].tensor.name or paths[known]
-    tracer.name_the_rest()
-
-
-def _refuse_leaks(tracer: Tracer, name: str) -> None:
-    """A computed tensor that is still alive has been put somewhere that later calls would miss."""
-
-    def leaked() -> list[Tensor]:
-        alive = (tensor for ref in tracer.born if (tensor := ref()) is not None)
-        return [tensor for tensor in alive if not tracer.var(tensor).constant]
-
-    if leaked():
-        gc.collect()  # it may only be caught in a cycle
-        if found := leaked():
-            raise RuntimeError(
-                f"{name} keeps {describe(found[0])} in a list, an object or a variable outside"
-                " itself, which would happen only once. Return it, alone or in a tuple, list or"
-                " dict, or update an existing tensor in place, as in `total += loss.detach()`"
-            )

@@ -5,22 +5,24 @@ Tracing is a rehearsal. Each of these is noted when first met, and put back afte
 
 from __future__ import annotations
 
+import copy
 import sys
 import traceback
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from minigrad.autograd import trees
 from minigrad.engine.tensor import Tensor
 from minigrad.jit.program import Var
-from minigrad.jit.variables import UNSET
+from minigrad.jit.variables import MOST_ITEMS, UNSET
 from minigrad.nn.modules.module import Module, Parameter
 from minigrad.ops.random import Stream
 from minigrad.optim.optimizer import Optimizer
 
 FIELDS = ("_data", "_grad", "_node", "_requires_grad", "_spent", "_view")
 BOOKKEEPING = frozenset({"_edits", "_has_warned", "training"})  # among a module's attributes
-Carried = list[tuple[Module, list[str]]]
+Carried = dict[int, tuple[Module, list[str]]]
 
 
 class Cell:
@@ -46,6 +48,7 @@ class HeldModule:
     def __init__(self, module: Module) -> None:
         self.module, self.before = module, dict(vars(module))
         self.carried: Collection[str] = ()  # attributes that each call reads and then sets
+        self._containers = [(x, copy.copy(x)) for x in _containers_in(self.before)]
 
     def changed(self) -> list[str]:
         """The attributes that have been set or deleted."""
@@ -65,6 +68,25 @@ class HeldModule:
     def restore(self) -> None:
         vars(self.module).clear()
         vars(self.module).update(self.before)
+
+    def restore_containers(self) -> None:
+        for now, then in self._containers:
+            if list(map(id, _items(now))) != list(map(id, _items(then))):
+                now.clear()
+                (now.update if isinstance(now, dict) else now.extend)(then)
+
+
+def _items(container: Any) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _containers_in(attributes: dict[str, Any]) -> list[Any]:
+    found, queue = {}, list(attributes.values())
+    for x in queue:
+        if isinstance(x, tuple | list | dict | deque) and id(x) not in found:
+            found[id(x)] = x
+            queue += _items(x) if len(x) <= MOST_ITEMS else ()
+    return [x for x in found.values() if not isinstance(x, tuple)]
 
 
 class HeldOptimizer:
@@ -132,12 +154,21 @@ class Outside:
                 self.modules[key] = HeldModule(owner)
         return None
 
-    def set_on_modules(self) -> Carried:
-        """The attributes that have been given tensors, as by `self.h = self.h + x`."""
-        found = (
-            (held, list(filter(held.can_carry, held.changed()))) for held in self.modules.values()
-        )
-        return [(held.module, names) for held, names in found if names]
+    def more_to_carry(self) -> Carried:
+        """The modules with attributes newly seen to be given tensors, as by `self.h = h + x`."""
+        is_first = not any(held.carried for held in self.modules.values())
+        found = {}
+        for key, held in self.modules.items():
+            names = [x for x in held.changed() if x not in held.carried and held.can_carry(x)]
+            # Code that invents a name on each run would otherwise be rehearsed for ever.
+            if names := [name for name in names if is_first or name in held.before]:
+                found[key] = held.module, [*held.carried, *names]
+        return found
+
+    def restore_containers(self) -> None:
+        """Undo edits to modules' lists and dicts. Only a rehearsal that is discarded needs it."""
+        for held in self.modules.values():
+            held.restore_containers()
 
     def restore(self) -> None:
         for kind in (self.cells, self.modules, self.optimizers):

@@ -1,7 +1,9 @@
 """What a compiled function traces again for, what it refuses, and the code that it shows."""
 
 import ast
+import collections
 import copy
+import itertools
 import pickle
 import re
 
@@ -178,6 +180,26 @@ def test_what_would_happen_only_once_is_refused():
         assert state() == before
     with pytest.raises(RuntimeError, match="cannot change a list"):
         mg.compile(lambda xs: xs.append(xs[0] + 1))([X])
+
+
+def test_a_refused_call_leaves_a_modules_containers_as_they_were():
+    model = nn.Identity()
+    model.kept = {"states": [1.0], "recent": collections.deque([2.0], maxlen=1)}
+    before = copy.deepcopy(model.kept)
+
+    def keep(x):
+        model.kept["states"][0] = model.kept["last"] = x * 2
+        model.kept["recent"].append(x * 3)
+
+    with pytest.raises(RuntimeError, match="keeps a tensor"):
+        mg.compile(keep)(X)
+    assert model.kept == before
+
+
+def test_a_new_attribute_on_each_call_is_refused():
+    model, names = nn.Identity(), map("h{}".format, itertools.count())
+    with pytest.raises(RuntimeError, match=r"setting Identity\.h1"):
+        mg.compile(lambda x: setattr(model, next(names), x * 2))(X)
 
 
 @pytest.mark.parametrize(

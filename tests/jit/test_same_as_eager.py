@@ -252,6 +252,33 @@ def leaf_that_is_replaced(w):
     return step
 
 
+def state_in_a_list_that_is_edited(w):
+    model = nn.Identity()
+    model.states, model.window = [mg.zeros(2), mg.ones(2)], []
+
+    def step(x):
+        for layer in range(2):
+            x = model.states[layer] = w * (model.states[layer] + x)
+        x.sum().backward()
+        model.states = [h.detach() for h in model.states]
+        model.window.append(x.detach())
+        model.window = model.window[-2:]
+        return sum(model.window)
+
+    return step
+
+
+def states_that_start_as_one_tensor(w):
+    model = nn.Identity()
+    model.now = model.before = model.earlier = mg.ones(2)
+
+    def step(x):
+        model.earlier, model.before, model.now = model.before, model.now, model.now * x
+        return model.now + 2 * model.before + 3 * model.earlier
+
+    return step
+
+
 def freezing_within(w):
     def step(x):
         w.requires_grad_(False)
@@ -292,8 +319,9 @@ def large_temporaries(w):
 IDIOMS = [
     by_hand, accumulating, through_data, twin_that_shares_an_array, fresh_total,
     module_that_updates_its_state, module_that_replaces_its_state, state_that_keeps_its_graph,
-    truncated_backpropagation, leaf_that_is_replaced, freezing_within, changing_its_argument,
-    custom_op, transforms, large_temporaries,
+    truncated_backpropagation, leaf_that_is_replaced, state_in_a_list_that_is_edited,
+    states_that_start_as_one_tensor, freezing_within, changing_its_argument, custom_op,
+    transforms, large_temporaries,
 ]  # fmt: skip
 
 
@@ -330,6 +358,18 @@ def test_an_argument_that_is_also_reached_another_way():
     assert f(mg.ones(2), mg.ones(2)).tolist() == [2, 2]
     assert f(same := mg.ones(2), same).tolist() == [3, 3]
     assert f(total, mg.ones(2)).tolist() == [3, 3]
+
+
+def test_an_iterator_is_used_once_by_each_call():
+    model, batches = nn.Identity(), iter(mg.tensor([1.0, 10.0, 100.0]))
+    model.total = mg.tensor(0.0)
+
+    @mg.compile
+    def add(batches):
+        model.total = model.total + next(batches)
+        return model.total
+
+    assert [add(batches) for _ in range(3)] == [1, 11, 111]
 
 
 def test_a_gradient_counts_each_way_in_which_its_tensor_is_reached():
