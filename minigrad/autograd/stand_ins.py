@@ -1,12 +1,13 @@
 """What takes an array's place while mg.compile traces a function."""
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import is_ours
+from minigrad.engine.methods.numpy_protocol import TRANSLATIONS
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import UNWATCHED
 
@@ -14,10 +15,11 @@ from minigrad.engine.watching import UNWATCHED
 def _ambiguous(name: str) -> Any:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         if not is_ours(sys._getframe(1)) and _differs(name, self.shape, args, kwargs):
+            is_translated = getattr(np, name) in TRANSLATIONS
+            cure = f"Write np.{name}(x, ...)" if is_translated else "Do it outside the function"
             raise RuntimeError(
                 f"this value comes from an array argument, and an array's {name}() differs from a"
-                f" tensor's. Write np.{name}(x, ...) for the one, or mg.as_tensor(x).{name}(...)"
-                " for the other"
+                f" tensor's. {cure} for the one, or mg.as_tensor(x).{name}(...) for the other"
             )
         return getattr(Tensor, name)(self, *args, **kwargs)
 
@@ -51,6 +53,12 @@ class FromArrays(Tensor):
     def astype(self, dtype: Any) -> Tensor:
         return self.to(as_dtype(dtype))
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"within mg.compile, an array argument is a tensor, and a tensor has no {name!r}."
+            " Do this outside the compiled function, or use a tensor's methods"
+        )
+
 
 class StandIn(FromArrays):
     """An array argument, or a transform's result for one."""
@@ -66,4 +74,5 @@ def asked_of_an_array() -> bool:
         if (module := frame.f_globals["__name__"]) != "minigrad.engine.arguments":  # a decorator
             outermost = module
         frame = frame.f_back
+    # Tensor's methods and operators all live in the first of these, and mg's functions do not.
     return outermost.startswith(("minigrad.engine.methods.", "numpy.", __name__))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.stand_ins import StandIn
+from minigrad.autograd.stand_ins import FromArrays, StandIn
 from minigrad.engine.dtypes import get_default_dtype, own_array
 from minigrad.engine.graph import Node
 from minigrad.engine.mode import is_grad_enabled
@@ -156,7 +156,7 @@ class Entry:
                     f"setting {type(held.module).__name__}.{name} would happen only once in a"
                     " compiled function. Set it outside, or keep it in a tensor"
                 )
-            parts = module, self._bound(name), self._exported(vars(held.module)[name])
+            parts = module, self._bound(name), self._exported(vars(held.module)[name], FromArrays)
             self._late.append(f"{self._bound(Module.__setattr__)}({', '.join(parts)})")
 
     def _optimizer(self, held: HeldOptimizer) -> None:
@@ -242,19 +242,19 @@ class Entry:
             self._late.append(f"{self._places[cell]}._grad = {new}")
             self._written.add(cell)
 
-    def _exported(self, x: Any) -> str:
+    def _exported(self, x: Any, as_array: type[FromArrays] = StandIn) -> str:
         if isinstance(x, dict):
-            pairs = (f"{self._bound(key)}: {self._exported(y)}" for key, y in x.items())
+            pairs = (f"{self._bound(key)}: {self._exported(y, as_array)}" for key, y in x.items())
             make = self._bound(OrderedDict if isinstance(x, OrderedDict) else dict)
             return f"{make}({{{', '.join(pairs)}}})"
         if isinstance(x, list | tuple):
             make = self._bound(getattr(type(x), "_make", type(x)))
-            return f"{make}([{', '.join(map(self._exported, x))}])"
+            return f"{make}([{', '.join(self._exported(y, as_array) for y in x)}])"
         if isinstance(x, Tensor):
             self.tracer.touch(x)  # it may be from outside, and have gone through no op
         if (cell := self.tracer.outside.cells.get(id(x))) and not cell.holder:
             return self._arguments.get(cell) or self._bound(x)
-        if isinstance(x, StandIn):
+        if isinstance(x, as_array) and not x.requires_grad:
             return f"np.array({self.results.array(self.tracer.var(x))})[()]"
         if isinstance(x, Tensor):
             return self.results.tensor(x)

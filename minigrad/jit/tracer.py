@@ -78,8 +78,9 @@ class Tracer(Watcher):
         if not self.var(tensor).constant:
             raise refusal(
                 f"a compiled function cannot read {describe(tensor)} in Python, as item(), print,"
-                " `if` and numpy() do: it would only ever see the first call's value. Return the"
-                " tensor and read it outside, or choose between values with mg.where"
+                " `if`, numpy() and some of NumPy's functions do: it would only ever see the first"
+                " call's value. Return the tensor and read it outside, choose between values with"
+                " mg.where, or use minigrad's form of the function"
             )
 
     def side_effect(self, what: str) -> None:
@@ -119,7 +120,8 @@ class Tracer(Watcher):
             result = (given[0] if given else tensor)._apply(op, given, params)
         self.born.append(weakref.ref(result))
         own = [x for x in tensors if id(x._data) not in self._converted]
-        if own and all(isinstance(x, FromArrays) for x in own) and asked_of_an_array():
+        deciding = [tensor] if op is indexing.index and tensor._stands_for_array else own
+        if own and all(isinstance(x, FromArrays) for x in deciding) and asked_of_an_array():
             result.__class__ = FromArrays
         if op.pure and any(result._data is x._data for x in given):
             return result  # such as clone, which has nothing to compute

@@ -216,6 +216,8 @@ def test_a_new_attribute_on_each_call_is_refused():
         lambda a: a.transpose(1, 0).transpose(0, 1),
         lambda a: a[0].repeat(2),
         lambda a: a.sort(),
+        lambda a: a[mg.tensor([0, 1])].std(),
+        lambda a: mg.grad(lambda x: (x**2).sum())(a * 2).std(),
     ],
 )
 def test_a_method_that_means_something_else_to_an_array_is_refused(f):
@@ -243,6 +245,20 @@ def test_it_is_allowed_where_the_meaning_is_the_same(f):
     compiled = mg.compile(f)
     for a in (X, X**2):
         assert_close(compiled(a), f(a))
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "message"),
+    [
+        (lambda a: a.std(), RuntimeError, r"Write np\.std"),
+        (lambda a: a.sort(), RuntimeError, "Do it outside"),
+        (lambda a: np.sort(a), RuntimeError, "NumPy's functions"),
+        (lambda a: a.ravel(), AttributeError, "array argument is a tensor.*'ravel'"),
+    ],
+)
+def test_a_refusal_of_array_code_says_what_will_work(f, error, message):
+    with pytest.raises(error, match=message):
+        mg.compile(f)(X)
 
 
 def test_a_result_refuses_a_gradient_that_it_cannot_pass_on():

@@ -347,6 +347,25 @@ def test_value_and_grad_on_arrays_gives_arrays():
         assert_same(compiled(*args), mg.value_and_grad(f)(*args))
 
 
+def test_a_transform_of_a_computed_array_gives_an_array():
+    def f(a):
+        return mg.jacobian(mg.sin)(a * 2)
+
+    assert_same(mg.compile(f)(np.arange(2.0)), f(np.arange(2.0)))
+
+
+def test_an_array_that_is_kept_on_a_module_stays_an_array():
+    def run(wrap):
+        model = nn.Identity()
+        model.mean = np.zeros(2)
+        update = wrap(lambda a: setattr(model, "mean", 0.9 * model.mean + 0.1 * a))
+        for a in np.arange(6.0).reshape(3, 2):
+            update(a)
+            yield model.mean
+
+    assert_same(list(run(mg.compile)), list(run(lambda f: f)))
+
+
 def test_an_argument_that_is_also_reached_another_way():
     total = mg.ones(2)
 
