@@ -50,7 +50,7 @@ class Results:
     def tensor(self, tensor: Tensor) -> str:
         if id(tensor) not in self._tensors:
             new = self._tensors[id(tensor)] = self._new(tensor)
-            if tensor._grad is not None:
+            if tensor.is_leaf and tensor._grad is not None:
                 self.statements.append(f"{new}._grad = {self.gradient(tensor._grad)}")
         return self._tensors[id(tensor)]
 
