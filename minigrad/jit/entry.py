@@ -61,6 +61,9 @@ class Entry:
             {k: self._stand_in(x, f"kwargs[{self._bound(k)}]", k) for k, x in kwargs.items()},
         )
 
+    def is_stand_in(self, x: Any) -> bool:
+        return self.tracer.outside.cells.get(id(x)) in self._arguments
+
     def carry(self, module: Module, names: Sequence[str]) -> None:
         """Take these attributes as arguments, and store what they are set to."""
         self.tracer.consult(module)

@@ -69,11 +69,20 @@ class HeldModule:
         vars(self.module).clear()
         vars(self.module).update(self.before)
 
+    def in_edited_containers(self) -> list[Any]:
+        return [x for now, _ in self._edited() for x in trees.leaves(list(_items(now)))]
+
     def restore_containers(self) -> None:
-        for now, then in self._containers:
-            if list(map(id, _items(now))) != list(map(id, _items(then))):
-                now.clear()
-                (now.update if isinstance(now, dict) else now.extend)(then)
+        for now, then in self._edited():
+            now.clear()
+            (now.update if isinstance(now, dict) else now.extend)(then)
+
+    def _edited(self) -> list[tuple[Any, Any]]:
+        return [
+            (now, then)
+            for now, then in self._containers
+            if list(map(id, _items(now))) != list(map(id, _items(then)))
+        ]
 
 
 def _items(container: Any) -> Iterable[Any]:

@@ -28,7 +28,7 @@ def rehearse(
         with contextlib.ExitStack() as discarding:
             discarding.callback(entry.tracer.outside.restore_containers)
             if not (more := _run_once(fn, args, kwargs, reach, entry, carried)):
-                _refuse_leaks(entry.tracer, name)
+                _refuse_leaks(entry, name)
                 discarding.pop_all()
                 return entry
         carried |= more
@@ -97,12 +97,18 @@ def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
     tracer.name_the_rest()
 
 
-def _refuse_leaks(tracer: Tracer, name: str) -> None:
-    """A computed tensor that is still alive has been put somewhere that later calls would miss."""
+def _refuse_leaks(entry: Entry, name: str) -> None:
+    """A computed tensor that is still alive has been put somewhere that later calls would miss.
+
+    So has an argument that is now in a module's list.
+    """
+    tracer = entry.tracer
+    put = (x for held in tracer.outside.modules.values() for x in held.in_edited_containers())
+    arguments = list(filter(entry.is_stand_in, put))
 
     def leaked() -> list[Tensor]:
         alive = (tensor for ref in tracer.born if (tensor := ref()) is not None)
-        return [tensor for tensor in alive if not tracer.var(tensor).constant]
+        return arguments + [tensor for tensor in alive if not tracer.var(tensor).constant]
 
     if leaked():
         gc.collect()  # it may only be caught in a cycle

@@ -196,6 +196,14 @@ def test_a_refused_call_leaves_a_modules_containers_as_they_were():
     assert model.kept == before
 
 
+def test_an_argument_cannot_be_kept_in_a_modules_window():
+    model = nn.Identity()
+    model.recent = collections.deque(maxlen=3)
+    with pytest.raises(RuntimeError, match="keeps a tensor"):
+        mg.compile(lambda x: model.recent.append(x) or sum(model.recent))(X)
+    assert not model.recent
+
+
 def test_a_new_attribute_on_each_call_is_refused():
     model, names = nn.Identity(), map("h{}".format, itertools.count())
     with pytest.raises(RuntimeError, match=r"setting Identity\.h1"):
