@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.autograd import trees
-from minigrad.autograd.stand_ins import FromArrays, StandIn
+from minigrad.autograd.stand_ins import StandIn
 from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import now
@@ -35,9 +35,9 @@ class Tape:
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
         given, recording, start = trees.leaves(primals), is_grad_enabled(), now()
-        kinds = {type(x) for x in given if isinstance(x, Tensor)}
-        self.wants_tensors = within_transform.get() or bool(kinds - {FromArrays, StandIn})
-        self.traced = bool(kinds & {FromArrays, StandIn})
+        for_arrays = [x._stands_for_array for x in given if isinstance(x, Tensor)]
+        self.wants_tensors = within_transform.get() or not all(for_arrays)
+        self.traced = any(for_arrays)
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
         token = within_transform.set(True)

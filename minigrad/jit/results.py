@@ -67,6 +67,7 @@ class Results:
         return repr(spent if isinstance(spent, str) else None)
 
     def _new(self, tensor: Tensor) -> str:
+        """`Tensor._wrap`, written out to save a call for each gradient of each step."""
         new, array = self._space.new("tensor"), self.array(self._tracer.var(tensor))
         self.statements += [
             f"{new} = {self._bound(object.__new__)}({self._bound(Tensor)})",
