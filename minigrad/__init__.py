@@ -1,14 +1,19 @@
 """minigrad: a tiny reverse-mode autodiff framework on NumPy. Use it as `import minigrad as mg`."""
 
-import importlib as _importlib
 import typing as _typing
 
 import numpy as _np
 
 from minigrad import autograd, cuda, info, linalg, nn, optim, utils
 from minigrad import numpy_functions as _numpy_functions  # noqa: F401 (teaches NumPy our ops)
+from minigrad import old_paths as _old_paths  # noqa: F401 (keeps old pickles readable)
 from minigrad.autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from minigrad.engine.creation import (
+from minigrad.engine.dtypes import get_default_dtype, set_default_dtype
+from minigrad.engine.mode import enable_grad, is_grad_enabled, no_grad
+from minigrad.engine.tensor import Tensor
+from minigrad.lazy import on_first_use as _on_first_use
+from minigrad.nn.functional.losses import softmax_cross_entropy
+from minigrad.surface.creation import (
     arange,
     as_tensor,
     empty,
@@ -23,10 +28,9 @@ from minigrad.engine.creation import (
     zeros,
     zeros_like,
 )
-from minigrad.engine.devices import device
-from minigrad.engine.dtypes import get_default_dtype, set_default_dtype
-from minigrad.engine.einsum import einsum
-from minigrad.engine.functions import (
+from minigrad.surface.devices import device
+from minigrad.surface.einsum import einsum
+from minigrad.surface.functions import (
     abs,
     add,
     all,
@@ -121,9 +125,8 @@ from minigrad.engine.functions import (
     where,
     xlogy,
 )
-from minigrad.engine.generator import Generator, get_rng_state, manual_seed, set_rng_state
-from minigrad.engine.mode import enable_grad, is_grad_enabled, no_grad
-from minigrad.engine.random import (
+from minigrad.surface.generator import Generator, get_rng_state, manual_seed, set_rng_state
+from minigrad.surface.random import (
     multinomial,
     rand,
     rand_like,
@@ -133,8 +136,6 @@ from minigrad.engine.random import (
     randn_like,
     randperm,
 )
-from minigrad.engine.tensor import Tensor
-from minigrad.nn.functional.losses import softmax_cross_entropy
 
 # These load on first use, which keeps `import minigrad` quick.
 _LATER = {
@@ -151,16 +152,7 @@ if _typing.TYPE_CHECKING:
     from minigrad.teach.derivation import derive
     from minigrad.teach.explanation import explain
 else:
-
-    def __getattr__(name: str) -> object:
-        if name not in _LATER:
-            raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-        module = _importlib.import_module(f"minigrad.{_LATER[name]}")
-        return getattr(module, name, module)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *_LATER})
-
+    __getattr__, __dir__ = _on_first_use(globals(), _LATER)
 
 __version__ = "0.1.0"
 

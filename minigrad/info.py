@@ -6,11 +6,11 @@ than 0.01 from 1, is refused.
 
 import math
 
-from minigrad.engine.arguments import axis_of, numpy_spelling
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops import guards
+from minigrad.ops import validation
+from minigrad.surface.arguments import axis_of, numpy_spelling
+from minigrad.surface.creation import as_tensor, as_tensors
 
 __all__ = ["cross_entropy", "entropy", "kl_divergence", "log_likelihood"]
 
@@ -44,7 +44,7 @@ def log_likelihood(
 ) -> Tensor:
     """log Π q^counts = Σ counts log q: of one sequence of draws, with no multinomial factor."""
     counts, q, dim = _lined_up(counts, q, dim)
-    guards.counts(counts, what="counts")
+    validation.counts(counts, what="counts")
     return _in_base(counts.xlogy(_distribution("q", q, dim)).sum(dim), base)
 
 
@@ -63,7 +63,7 @@ def _lined_up(first: TensorLike, second: TensorLike, dim: int) -> tuple[Tensor, 
 def _distribution(what: str, x: Tensor, dim: int) -> Tensor:
     if x.ndim == 0:
         raise ValueError(f"{what} is one number, not a distribution; for a coin, stack p and 1 - p")
-    guards.distribution(x, what=what, axis=axis_of(x, dim))
+    validation.distribution(x, what=what, axis=axis_of(x, dim))
     return x
 
 

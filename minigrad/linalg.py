@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arguments import Dims, axes_of, numpy_spelling
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops import linalg
+from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
+from minigrad.surface.creation import as_tensor, as_tensors
 
 __all__ = ["cholesky", "inv", "norm", "slogdet", "solve"]
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from minigrad import linalg
-from minigrad.engine import functions as f
-from minigrad.engine.arguments import axes_of, axis_of, sizes
-from minigrad.engine.creation import as_tensor, as_tensors
-from minigrad.engine.einsum import einsum
-from minigrad.engine.methods.numpy_protocol import TRANSLATIONS
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.indexing import along
+from minigrad.surface import functions as f
+from minigrad.surface.arguments import axes_of, axis_of, sizes
+from minigrad.surface.creation import as_tensor, as_tensors
+from minigrad.surface.einsum import einsum
+from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Any]:

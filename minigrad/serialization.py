@@ -13,10 +13,10 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from minigrad.engine.devices import Device, on_cpu
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
+from minigrad.surface.devices import Device, on_cpu
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT = 1

@@ -13,8 +13,8 @@ import numpy as np
 from minigrad.autograd.tape import Argnums
 from minigrad.check.gradient import check_gradient
 from minigrad.check.report import GradientReport
-from minigrad.engine.arguments import sizes
 from minigrad.ops.op import Array, Shape
+from minigrad.surface.arguments import sizes
 
 __all__ = ["arrays", "assert_gradient", "distributions", "labels", "logits", "one_hot"]
 

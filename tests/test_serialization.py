@@ -1,6 +1,8 @@
 import io
 import math
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -102,3 +104,24 @@ def test_a_file_cut_anywhere_is_refused():
 def test_foreign_and_newer_files_are_refused(content, message):
     with pytest.raises(ValueError, match=message):
         mg.load(io.BytesIO(content))
+
+
+def test_a_released_pickle_finds_what_has_moved_since():
+    """In a new process, where nothing has been imported yet."""
+    code = f"""
+import pickle
+import subprocess
+import sys
+held = pickle.loads(open({str(ROOT / "tests/saved/attributes-format-1.pickle")!r}, "rb").read())
+import minigrad as mg
+T = mg.Tensor
+assert held["functions"] == [
+    mg.tanh, mg.softmax, mg.cat, mg.zeros, mg.randn, mg.einsum, mg.manual_seed, T.relu, T.sum,
+    T.add_, T.detach, T.named, mg.no_grad, mg.get_default_dtype, mg.autograd.detect_anomaly,
+]
+assert held["device"] == mg.device("cpu") and held["picked"].values == 5
+assert mg.rand(1, generator=held["generator"]) == mg.rand(1, generator=mg.manual_seed(7))
+with held["block"]:
+    assert not mg.is_grad_enabled() and held["compiled"](mg.ones(1, 2)) == 6
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigrad.autograd import trees
-from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
-from minigrad.engine.functions import cat
 from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched, Watcher
 from minigrad.ops.op import Op, Rule, Value, Variadic
+from minigrad.surface.creation import as_tensor, zeros_like
+from minigrad.surface.functions import cat
 
 
 class Context:

@@ -9,10 +9,10 @@ import numpy as np
 from minigrad.autograd import trees
 from minigrad.autograd.tape import gradients
 from minigrad.autograd.transforms import jacobians
-from minigrad.engine.creation import tensor
 from minigrad.engine.mode import enable_grad
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
+from minigrad.surface.creation import tensor
 
 
 @enable_grad

@@ -7,9 +7,9 @@ import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import is_ours
-from minigrad.engine.methods.numpy_protocol import TRANSLATIONS
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import UNWATCHED
+from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
 
 
 def _ambiguous(name: str) -> Any:
@@ -71,8 +71,8 @@ def asked_of_an_array() -> bool:
     frame: Any = sys._getframe()
     outermost = ""
     while frame and is_ours(frame):
-        if (module := frame.f_globals["__name__"]) != "minigrad.engine.arguments":  # a decorator
+        if (module := frame.f_globals["__name__"]) != "minigrad.surface.arguments":  # a decorator
             outermost = module
         frame = frame.f_back
     # Tensor's methods and operators all live in the first of these, and mg's functions do not.
-    return outermost.startswith(("minigrad.engine.methods.", "numpy.", __name__))
+    return outermost.startswith(("minigrad.surface.methods.", "numpy.", __name__))

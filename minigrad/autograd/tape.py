@@ -8,11 +8,11 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.autograd.stand_ins import StandIn
-from minigrad.engine.creation import as_tensor, zeros_like
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import now
 from minigrad.engine.mode import GradMode, is_grad_enabled, within_transform
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
+from minigrad.surface.creation import as_tensor, zeros_like
 
 Argnums: TypeAlias = int | Sequence[int]
 

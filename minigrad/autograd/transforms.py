@@ -13,10 +13,10 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, gradients, select
-from minigrad.engine.creation import ones_like, zeros
-from minigrad.engine.functions import stack
 from minigrad.engine.mode import is_grad_enabled
 from minigrad.engine.tensor import Tensor
+from minigrad.surface.creation import ones_like, zeros
+from minigrad.surface.functions import stack
 
 Fun = Callable[..., Any]
 

@@ -10,11 +10,11 @@ from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, floats_only, positions, select
 from minigrad.check.replay import Replay
 from minigrad.check.tolerance import Gradients, direction, scale_of
-from minigrad.engine.creation import as_tensor
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, nodes_of
 from minigrad.notation.scope import Scope, call_with_scope
 from minigrad.ops.op import Array, Shape
+from minigrad.surface.creation import as_tensor
 
 
 class Problem:

@@ -7,11 +7,11 @@ import numpy as np
 
 from minigrad.autograd.tape import gradients
 from minigrad.engine.backward import Observer, backpropagate
-from minigrad.engine.creation import zeros
 from minigrad.engine.graph import Node, newest_first
 from minigrad.engine.mode import GradMode
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
+from minigrad.surface.creation import zeros
 
 Edge: TypeAlias = tuple[Node, int]  # one input of one node
 

@@ -13,10 +13,10 @@ from minigrad.engine.backward import Observer, backpropagate
 from minigrad.engine.dtypes import get_default_dtype, own_array, promoted
 from minigrad.engine.errors import describe, failed
 from minigrad.engine.graph import Node, free, newest_first
-from minigrad.engine.methods import Methods
 from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.origins import remember, sources_of
 from minigrad.ops.op import Array, Op, Value
+from minigrad.surface.methods import Methods
 
 _new = object.__new__
 _accumulating = threading.Lock()

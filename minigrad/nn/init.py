@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from minigrad.engine.errors import describe
-from minigrad.engine.generator import Generator
 from minigrad.engine.mode import no_grad
-from minigrad.engine.random import rand, randn
 from minigrad.engine.tensor import Tensor
+from minigrad.surface.generator import Generator
+from minigrad.surface.random import rand, randn
 
 __all__ = [
     "calculate_gain", "constant_", "zeros_", "ones_", "eye_", "uniform_", "normal_",

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from minigrad.engine.creation import tensor
 from minigrad.engine.errors import unsupported
-from minigrad.engine.functions import stack
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor
+from minigrad.surface.creation import tensor
+from minigrad.surface.functions import stack
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

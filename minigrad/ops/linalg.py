@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from minigrad.ops.guards import first
 from minigrad.ops.op import Array, Op, Rule, Value
+from minigrad.ops.validation import first
 
 solve: Op = Op(
     "solve",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops import guards
+from minigrad.ops import validation
 from minigrad.ops.arithmetic import weigh
 from minigrad.ops.exponential import log, log1p
 from minigrad.ops.identity import cast
@@ -42,8 +42,8 @@ def _logs(q: Value) -> tuple[Value, Value]:
 def _bce(q: Array, p: Array) -> Array:
     if (certain := ((q == 0) | (q == 1)) & (q != p)).any():
         warnings.warn(
-            f"binary_cross_entropy got the probability {guards.first(q, certain)}, where its loss"
-            " is infinite. The loss is capped and its gradient is wrong;"
+            f"binary_cross_entropy got the probability {validation.first(q, certain)}, where its"
+            " loss is infinite. The loss is capped and its gradient is wrong;"
             " use binary_cross_entropy_with_logits",
             RuntimeWarning,
             stacklevel=5,
@@ -78,7 +78,7 @@ def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, A
             return _plain_cross_entropy(z, labels)
         except (FloatingPointError, TypeError, ValueError):
             pass  # a logit is extreme, or a label is ignored, wrong or a float
-    labels = guards.labels(labels, classes=z.shape[1], ignore_index=ignore_index)
+    labels = validation.labels(labels, classes=z.shape[1], ignore_index=ignore_index)
     kept = labels != ignore_index
     true = (*np.nonzero(kept), labels[kept])
     log_q = log_softmax(z, axis=1)

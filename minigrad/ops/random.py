@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops import guards
+from minigrad.ops import validation
 from minigrad.ops.op import Array, Op, Shape
 
 
@@ -38,7 +38,7 @@ def _normal(stream: Stream, shape: Shape, dtype: Any) -> Array:
 
 
 def _choice(weights: Array, stream: Stream, count: int, replacement: bool) -> Array:
-    guards.counts(weights, what="a weight (pass logits through softmax)")
+    validation.counts(weights, what="a weight (pass logits through softmax)")
     rows = np.atleast_2d(weights).astype(np.float64)
     if ((rows > 0).sum(1) < (1 if replacement else count)).any():
         raise ValueError(

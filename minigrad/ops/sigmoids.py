@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from minigrad.extras import require
+from minigrad.lazy import require
 from minigrad.ops.exponential import exp, smooth
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.op import Array, Elementwise, Op, Rule, Value

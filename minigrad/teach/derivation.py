@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minigrad.engine.tensor import Tensor
-from minigrad.extras import require
+from minigrad.lazy import require
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import callers_scope
 from minigrad.teach.steps import Line

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.extras import require
+from minigrad.lazy import require
 from minigrad.notation.figures import figure, length, visible
 from minigrad.ops.op import Elementwise
 from minigrad.teach.values import Value

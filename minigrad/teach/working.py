@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.causes import MASKED_TARGET, Trail, forward_fault, masked_target
+from minigrad.anomaly.causes import MASKED_TARGET, Trail, forward_fault, masked_target
 from minigrad.engine.backward import backpropagate, unbroadcast
 from minigrad.engine.graph import Node
 from minigrad.engine.origins import origin_of

@@ -8,12 +8,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from minigrad.engine.creation import as_tensor
 from minigrad.engine.errors import describe, unsupported
-from minigrad.engine.functions import stack
-from minigrad.engine.generator import Generator
-from minigrad.engine.random import randperm
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.surface.creation import as_tensor
+from minigrad.surface.functions import stack
+from minigrad.surface.generator import Generator
+from minigrad.surface.random import randperm
 
 __all__ = ["Dataset", "TensorDataset", "Subset", "DataLoader", "default_collate", "random_split"]
 

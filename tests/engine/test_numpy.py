@@ -5,7 +5,7 @@ import pytest
 from helpers import array, assert_close, finite_differences, leaf, slope
 
 import minigrad as mg
-from minigrad.engine.methods.numpy_protocol import TRANSLATIONS
+from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
 UFUNCS = [function for function in TRANSLATIONS if isinstance(function, np.ufunc)]

@@ -1,6 +1,5 @@
 """Layers, activations and losses as functions. Use it as `import minigrad.nn.functional as F`."""
 
-from minigrad.engine.functions import log_softmax, sigmoid, softmax, tanh
 from minigrad.nn.functional.activations import (
     elu,
     gelu,
@@ -30,6 +29,7 @@ from minigrad.nn.functional.losses import (
     one_hot,
 )
 from minigrad.nn.functional.normalization import batch_norm, layer_norm, normalize
+from minigrad.surface.functions import log_softmax, sigmoid, softmax, tanh
 
 __all__ = [
     "linear", "embedding", "conv1d", "conv2d", "max_pool2d", "avg_pool2d", "dropout", "pad",

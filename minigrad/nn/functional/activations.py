@@ -2,9 +2,9 @@
 
 import math
 
-from minigrad.engine.creation import as_tensor
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops import sigmoids
+from minigrad.surface.creation import as_tensor
 
 
 def relu(input: TensorLike, inplace: bool = False) -> Tensor:

@@ -6,14 +6,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from minigrad.engine.arguments import sizes
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn.functional.layers import pad
 from minigrad.ops import windows
 from minigrad.ops.op import Shape
 from minigrad.ops.windows import Window
+from minigrad.surface.arguments import sizes
+from minigrad.surface.creation import as_tensor, as_tensors
 
 Sides: TypeAlias = int | Sequence[int]  # one number for every side, or one for each
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe, unsupported
-from minigrad.engine.random import rand
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops import guards, indexing, products
+from minigrad.ops import indexing, products, validation
+from minigrad.surface.creation import as_tensor, as_tensors
+from minigrad.surface.random import rand
 
 
 def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
@@ -49,7 +49,7 @@ def embedding(
     table = as_tensor(weight)
     if table.ndim != 2 or not -len(table) <= (padding_idx or 0) < len(table):
         raise ValueError(f"{describe(table)} is no table with a row {padding_idx or 0}")
-    indices = guards.labels(as_tensor(input), classes=len(table), what="index")
+    indices = validation.labels(as_tensor(input), classes=len(table), what="index")
     rows = indexing.index(table, indices, key=(indexing.ARRAY,))
     if padding_idx is None:
         return rows

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn.functional.logits import expect_logits
-from minigrad.ops import guards, losses, sigmoids
+from minigrad.ops import losses, sigmoids, validation
 from minigrad.ops.arithmetic import weigh
+from minigrad.surface.creation import as_tensor, as_tensors
 
 
 def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
@@ -20,7 +20,7 @@ def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
     labels = as_tensor(tensor)
     if num_classes == -1:
         num_classes = max(int(labels.max()) + 1, 1)
-    labels = guards.labels(labels, classes=num_classes)
+    labels = validation.labels(labels, classes=num_classes)
     return (labels.unsqueeze(-1) == np.arange(num_classes)).long()
 
 
@@ -60,7 +60,7 @@ def cross_entropy(
     if ignore_index >= 0:
         raise ValueError("ignore_index needs class indices, but the target holds probabilities")
     if not labels.is_floating_point():
-        guards.one_hot(labels, axis=axis)
+        validation.one_hot(labels, axis=axis)
     p = _floats_beside(log_q._beside(target), log_q)
     if label_smoothing:
         p = (1 - label_smoothing) * p + label_smoothing / z.shape[axis]
@@ -111,7 +111,8 @@ def binary_cross_entropy(
     """−p log q − (1 − p) log(1 − q), where `input` holds the probability q."""
     unsupported("binary_cross_entropy", size_average=size_average, reduce=reduce)
     q, p = _paired("binary_cross_entropy", input, target)
-    guards.probabilities(q, what="input", advice="for logits, use binary_cross_entropy_with_logits")
+    advice = "for logits, use binary_cross_entropy_with_logits"
+    validation.probabilities(q, what="input", advice=advice)
     return _reduced(_weighted(losses.bce(q, _binary(p)), weight), reduction)
 
 
@@ -160,7 +161,7 @@ def kl_div(
         absent = given == -math.inf
         each = weigh(given.exp(), given.masked_fill(absent, 0) - log_q)
     else:
-        guards.counts(given, what="target (pass log_target=True for logs)")
+        validation.counts(given, what="target (pass log_target=True for logs)")
         each = given.xlogy(given) - weigh(given, log_q)
     if reduction == "batchmean":
         return each.sum() / (len(each) if each.ndim else 1)
@@ -234,7 +235,7 @@ def _of_labels(
             f"for an input of shape {log_q.shape}, with its {classes} classes along dim {axis},"
             f" class indices need shape {expected}, but the target is {describe(labels)}"
         )
-    labels = guards.labels(labels.reshape(expected), classes=classes, ignore_index=ignore_index)
+    labels = validation.labels(labels.reshape(expected), classes=classes, ignore_index=ignore_index)
     kept = labels != ignore_index
     labels = labels.where(kept, 0)
     weights = _class_weights([1] * classes if weight is None else weight, log_q)
@@ -279,7 +280,7 @@ def _floats_beside(x: Tensor, other: Tensor) -> Tensor:
 
 
 def _binary(p: Tensor) -> Tensor:
-    guards.probabilities(p, what="target", advice="label the two classes 0 and 1")
+    validation.probabilities(p, what="target", advice="label the two classes 0 and 1")
     return p
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from minigrad.engine.arguments import Dims, numpy_spelling, sizes
-from minigrad.engine.creation import as_tensor
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.op import Shape
+from minigrad.surface.arguments import Dims, numpy_spelling, sizes
+from minigrad.surface.creation import as_tensor
 
 
 @numpy_spelling

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from minigrad.engine.creation import as_tensor, zeros
-from minigrad.engine.devices import Device
 from minigrad.engine.errors import unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.modules.module import Layer, Module, Parameter
+from minigrad.surface.creation import as_tensor, zeros
+from minigrad.surface.devices import Device
 
 
 def blank(*shape: int, device: Device, dtype: Any) -> Parameter:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from minigrad.engine.devices import Device
 from minigrad.engine.errors import unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import functional as F
@@ -11,6 +10,7 @@ from minigrad.nn.functional.convolution import Sides, margins, per_side
 from minigrad.nn.modules.basic import Affine
 from minigrad.nn.modules.module import Layer
 from minigrad.ops.windows import Window
+from minigrad.surface.devices import Device
 
 
 class _Conv(Affine):

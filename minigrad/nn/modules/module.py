@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from minigrad.engine.devices import Device, dtype_among
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import mode
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.identity import cast
+from minigrad.surface.devices import Device, dtype_among
 
 MOST_LAYERS = 1000  # a longer list holds data
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from minigrad.engine.arguments import sizes
-from minigrad.engine.creation import as_tensor, ones, tensor, zeros
-from minigrad.engine.devices import Device
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.modules.basic import blank
 from minigrad.nn.modules.module import Layer
+from minigrad.surface.arguments import sizes
+from minigrad.surface.creation import as_tensor, ones, tensor, zeros
+from minigrad.surface.devices import Device
 
 
 class _Norm(Layer):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from minigrad.engine.errors import describe, unsupported
-from minigrad.engine.methods.shortcut import operator_for
 from minigrad.ops import arithmetic, exponential, logic, piecewise, sigmoids
 from minigrad.ops.op import NO_PARAMS
+from minigrad.surface.methods.shortcut import operator_for
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from minigrad.engine.arguments import Dims, axes_of, numpy_spelling
 from minigrad.engine.dtypes import is_literal
 from minigrad.ops import logic
+from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

@@ -8,8 +8,8 @@ from minigrad.engine.graph import Node
 from minigrad.ops.op import Array, Operand
 
 if TYPE_CHECKING:
-    from minigrad.engine.methods.updates import View
     from minigrad.engine.tensor import Tensor
+    from minigrad.surface.methods.updates import View
 
 
 class Fields(Operand):

@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from minigrad.engine.arguments import axis_of, numpy_spelling
-from minigrad.engine.creation import as_tensor, as_tensors
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops import indexing, logic
+from minigrad.surface.arguments import axis_of, numpy_spelling
+from minigrad.surface.creation import as_tensor, as_tensors
 
 P = ParamSpec("P")
 R = TypeVar("R")

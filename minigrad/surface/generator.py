@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.engine.devices import Device, on_cpu
 from minigrad.engine.mode import mode
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.op import Op
 from minigrad.ops.random import Stream, default_stream
+from minigrad.surface.devices import Device, on_cpu
 
 
 class Generator:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from numpy import ndarray
 
 from minigrad.engine.graph import Node
-from minigrad.engine.methods.fields import Fields
 from minigrad.engine.mode import mode
 from minigrad.ops.op import NO_PARAMS, Op
+from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

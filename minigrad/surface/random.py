@@ -5,14 +5,14 @@ from typing import Unpack
 
 import numpy as np
 
-from minigrad.engine.arguments import sizes
-from minigrad.engine.creation import Options, Size, as_tensor, leaf, like, shape_of
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe
-from minigrad.engine.generator import Generator, draw
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops import random
 from minigrad.ops.op import Op, Shape
+from minigrad.surface.arguments import sizes
+from minigrad.surface.creation import Options, Size, as_tensor, leaf, like, shape_of
+from minigrad.surface.generator import Generator, draw
 
 
 def _floats(op: Op, shape: Shape, generator: Generator | None, options: Options) -> Tensor:

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minigrad.engine.arguments import sizes
-from minigrad.engine.devices import Device, on_cpu
 from minigrad.engine.dtypes import as_dtype, common_dtype, is_literal
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.op import Shape
+from minigrad.surface.arguments import sizes
+from minigrad.surface.devices import Device, on_cpu
 
 Size: TypeAlias = int | Sequence[int]
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arguments import Dims, axes_of, axis_of, numpy_spelling
 from minigrad.engine.errors import describe
 from minigrad.ops import identity, logic, reductions, softmax
 from minigrad.ops.op import Op
+from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

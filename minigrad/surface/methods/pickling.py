@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.dtypes import own_array
 from minigrad.engine.errors import describe
-from minigrad.engine.methods.fields import Fields
+from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor

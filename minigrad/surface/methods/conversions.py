@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minigrad.engine import devices
-from minigrad.engine.arguments import axis_of, numpy_spelling
 from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal, own_array
 from minigrad.engine.errors import describe
 from minigrad.engine.mode import mode, within_transform
 from minigrad.ops import identity
 from minigrad.ops.op import Operand, Shape
+from minigrad.surface import devices
+from minigrad.surface.arguments import axis_of, numpy_spelling
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

@@ -4,10 +4,10 @@ import string
 
 import numpy as np
 
-from minigrad.engine.creation import as_tensors
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops import products
+from minigrad.surface.creation import as_tensors
 
 
 def einsum(equation: str, *operands: TensorLike) -> Tensor:

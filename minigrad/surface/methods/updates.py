@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
-from minigrad.engine.methods.fields import Fields
 from minigrad.engine.mode import mode
 from minigrad.ops import identity, indexing, random
 from minigrad.ops.indexing import Key
 from minigrad.ops.op import Array, Op
 from minigrad.ops.random import default_stream
+from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

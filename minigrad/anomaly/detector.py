@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.causes import MASKED_TARGET, Trail, forward_fault, masked_target
+from minigrad.anomaly.causes import MASKED_TARGET, Trail, forward_fault, masked_target
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, unsupported

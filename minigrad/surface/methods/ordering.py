@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from minigrad.engine.arguments import axis_of, numpy_spelling
 from minigrad.engine.errors import describe
-from minigrad.engine.methods.reductions import Picked
 from minigrad.ops import logic
 from minigrad.ops.indexing import along
+from minigrad.surface.arguments import axis_of, numpy_spelling
+from minigrad.surface.methods.reductions import Picked
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node
-from minigrad.engine.methods.fields import Fields
 from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.ops import identity
 from minigrad.ops.op import Operand, Value
+from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from minigrad.engine.arguments import Dims, axes_of, axis_of, numpy_spelling, sizes
 from minigrad.engine.errors import describe
 from minigrad.ops import shapes
+from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling, sizes
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor

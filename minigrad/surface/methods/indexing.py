@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.engine.arguments import axes_of, axis_of, numpy_spelling, sizes
 from minigrad.engine.errors import describe
-from minigrad.ops import guards, indexing, logic
+from minigrad.ops import indexing, logic, validation
 from minigrad.ops.indexing import ARRAY, Key, along
+from minigrad.surface.arguments import axes_of, axis_of, numpy_spelling, sizes
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -128,7 +128,7 @@ class Indexing:
                 f" many axes, and none but dim {dim} may be longer"
             )
         key: list[Any] = list(np.indices(index.shape, sparse=True))
-        key[axis] = guards.labels(index, classes=self.shape[axis], what="index")
+        key[axis] = validation.labels(index, classes=self.shape[axis], what="index")
         return self[tuple(key)]
 
 

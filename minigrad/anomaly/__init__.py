@@ -1,0 +1,1 @@
+"""Finding the step that first makes a NaN or an infinity, and saying why."""

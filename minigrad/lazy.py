@@ -1,0 +1,27 @@
+"""Importing on first use: optional libraries, and the parts of minigrad that few programs need."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str, extra: str, feature: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{feature} needs {module.split('.')[0]}, from minigrad's '{extra}' extra."
+            f' In your clone of minigrad, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from None
+
+
+def on_first_use(module: dict[str, Any], homes: dict[str, str]) -> tuple[Any, Any]:
+    """A `__getattr__` and a `__dir__` for a module, which fetch each name from its home."""
+
+    def fetch(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {module['__name__']!r} has no attribute {name!r}")
+        home = importlib.import_module(f"minigrad.{homes[name]}")
+        return getattr(home, name, home)
+
+    return fetch, lambda: sorted({*module, *homes})

@@ -1,0 +1,31 @@
+"""Tensor's methods, by topic. Each is an op, or a short composition of ops."""
+
+from minigrad.surface.methods.comparisons import Comparisons
+from minigrad.surface.methods.conversions import Conversions
+from minigrad.surface.methods.elementwise import ElementwiseMaths
+from minigrad.surface.methods.gradients import Gradients
+from minigrad.surface.methods.indexing import Indexing
+from minigrad.surface.methods.numpy_protocol import NumpyProtocol
+from minigrad.surface.methods.ordering import Ordering
+from minigrad.surface.methods.pickling import Pickling
+from minigrad.surface.methods.products import Products
+from minigrad.surface.methods.reductions import Reductions
+from minigrad.surface.methods.shapes import Shapes
+from minigrad.surface.methods.updates import Updates
+
+
+class Methods(
+    Comparisons,
+    Conversions,
+    ElementwiseMaths,
+    Gradients,
+    Indexing,
+    NumpyProtocol,
+    Ordering,
+    Pickling,
+    Products,
+    Reductions,
+    Shapes,
+    Updates,
+):
+    __slots__ = ()
