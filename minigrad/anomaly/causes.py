@@ -7,25 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.function import Custom
 from minigrad.engine.backward import unbroadcast
-from minigrad.engine.graph import Node
+from minigrad.engine.graph import Node, ancestors
 from minigrad.engine.origins import origin_of
 from minigrad.notation.figures import figure
 from minigrad.notation.phrases import Made, Phrases, made
 from minigrad.notation.printing import text
+from minigrad.ops import arithmetic, exponential, piecewise, powers, sigmoids
+from minigrad.ops.families import INVERTING, LOGARITHM, OVER_CLASSES, POWER, USER_DEFINED
 from minigrad.ops.logic import where
 from minigrad.ops.losses import cross_entropy
-from minigrad.ops.op import Array, Elementwise, Shape
-from minigrad.ops.softmax import log_softmax
+from minigrad.ops.op import Array, Elementwise, Op, Shape
+from minigrad.ops.softmax import log_softmax, softmax
 
 ON_LOGITS = "use binary_cross_entropy_with_logits"
 # For an op whose result can round to the edge of its range: those edges, and the cure.
 SATURATING = {
-    "sigmoid": ((0, 1), ON_LOGITS),
-    "softmax": ((0, 1), "use log_softmax, or cross_entropy on the logits"),
-    "exp": ((0,), "work with the logarithm instead, through logsumexp or log_softmax"),
-    "tanh": ((-1, 1), "clamp it to just inside −1 and 1"),
+    sigmoids.sigmoid: ((0, 1), ON_LOGITS),
+    softmax: ((0, 1), "use log_softmax, or cross_entropy on the logits"),
+    exponential.exp: ((0,), "work with the logarithm instead, through logsumexp or log_softmax"),
+    sigmoids.tanh: ((-1, 1), "clamp it to just inside −1 and 1"),
 }
 GUARD = "guard the input and not only the result, as in f(where(ok, x, 1))"
 NORM = "add a small epsilon under the root, or use norm or std, whose slope at 0 is 0"
@@ -78,7 +79,7 @@ class Trail:
             return None
         step, x = text(phrases.expression(node)), _operand(node, i, phrases)
         outcome = f"the gradient that {step} passes to {x} is {_entry(share, place)}"
-        if isinstance(node.op, Custom):
+        if node.op in USER_DEFINED:
             return f"{outcome}; mend {node.op.name}.backward"
         if not each:
             return f"{outcome}; {_general_cure(node, [g, *_inputs(node)])}"
@@ -92,9 +93,7 @@ class Trail:
                 f"{cause}. That entry is in the unused branch of a where, which passes it the"
                 f" gradient 0, but 0 × {figure(slope)} is NaN, so {outcome}; {GUARD}"
             )
-        cure = (
-            NORM if node.op.name in ("sqrt", "power", "pow") else "keep the input away from there"
-        )
+        cure = NORM if node.op in POWER else "keep the input away from there"
         return f"{cause}, so {outcome}; {cure}"
 
     @np.errstate(all="ignore")
@@ -149,15 +148,15 @@ class Trail:
 
 def masked_target(loss: Node) -> Node | None:
     """If this loss is inf from a masked class's log-probability, the log_softmax that gave it."""
-    reached = [loss] if loss.op and np.size(loss.out) == 1 and loss.out == np.inf else []
-    seen = set(reached)
-    for node in reached:  # the list grows as we walk it
+    if not (loss.op and np.size(loss.out) == 1 and loss.out == np.inf):
+        return None
+
+    def is_infinite(node: Node) -> bool:
+        return node.out is not None and bool(np.isinf(node.out).any())
+
+    for node in filter(is_infinite, ancestors([loss], through=is_infinite)):
         if node.op is log_softmax and (node.inputs[0] == -np.inf).any():
             return node
-        for parent in node.parents:
-            if parent and parent.out is not None and parent not in seen:
-                seen.add(parent)
-                reached += [parent] if np.isinf(parent.out).any() else []
     return None
 
 
@@ -173,7 +172,8 @@ def _masked_label(step: Made) -> int | None:
 
 def _inputs(step: Made) -> Sequence[Array]:
     """Without the work that a fused op saved, or the result that a Function was handed."""
-    return step.inputs[: len(step.sources) - isinstance(step.op, Custom)]
+    inputs = step.inputs[: len(step.sources)]
+    return inputs[:-1] if step.op in USER_DEFINED else inputs
 
 
 def _new_faults(out: Array, inputs: Sequence[Array], elementwise: bool) -> Array:
@@ -189,51 +189,51 @@ def _new_faults(out: Array, inputs: Sequence[Array], elementwise: bool) -> Array
 
 def _forward_cause(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str]:
     assert step.op
-    op = step.op.name
-    if isinstance(step.op, Custom):
-        return "its own code failed on these inputs", f"mend {op}.forward"
+    op = step.op
+    if step.op in USER_DEFINED:
+        return "its own code failed on these inputs", f"mend {op.name}.forward"
     if not isinstance(step.op, Elementwise):
         inputs = _inputs(step)
-        if op.endswith(("softmax", "cross_entropy")) and (inputs[0] == -np.inf).any():
+        if op in OVER_CLASSES and (inputs[0] == -np.inf).any():
             return "every logit of a row is −inf", "leave at least one class of each row unmasked"
         if any(x.size == 0 for x in inputs):
             return "there are no entries", "skip empty batches and selections"
-        return f"{op} met a value that it cannot take", _general_cure(step, inputs)
+        return f"{op.name} met a value that it cannot take", _general_cure(step, inputs)
     at = _inputs_at(step, place, phrases)
     values = [_at(x, step.out.shape, place) for x in _inputs(step)]
     first, last = values[0], values[-1]
     if not np.isfinite(values).all():
         return at, "mask with masked_fill or where, as the last step before the softmax"
-    if op in ("log", "log2", "log1p", "xlogy", "sqrt") and last < -(op == "log1p"):
-        return f"{at}, outside the domain of {op}", (
+    if (op in LOGARITHM or op is powers.sqrt) and last < _edge_of_domain(op):
+        return f"{at}, outside the domain of {op.name}", (
             f"clamp it. Even in the unused branch of a where, a NaN can reach the gradient: {GUARD}"
         )
-    if op == "xlogy" and last == 0:
+    if op is exponential.xlogy and last == 0:
         return at, "keep the second input above 0 wherever the first is not 0"
-    if op in ("log", "log2", "log1p"):
-        return (
-            at,
-            f"take the loss on logits, write 0 log 0 with xlogy, or clamp it. For a where, {GUARD}",
-        )
-    if op in ("div", "remainder", "floor_divide") and last == 0:
+    if op in LOGARITHM and op is not exponential.xlogy:
+        cure = "take the loss on logits, write 0 log 0 with xlogy, or clamp it"
+        return at, f"{cure}. For a where, {GUARD}"
+    if op in (arithmetic.div, piecewise.remainder, piecewise.floor_divide) and last == 0:
         if (divisor := _operand(step, 1, phrases)) == "0":
             return "the divisor is 0", (
                 "if it is a count, such as the n − 1 of var and std, there are too few entries"
             )
         return f"the divisor {divisor} is 0", f"add a small epsilon to it. For a where, {GUARD}"
-    if op in ("pow", "power") and (first == 0 or np.isnan(step.out[place])):
+    if op in POWER and (first == 0 or np.isnan(step.out[place])):
         return f"{at}, where that power is not defined", "keep the base positive"
-    overflow = f"{op} overflows {step.out.dtype} where {at}"
-    if op in ("exp", "expm1"):
-        return (
-            overflow,
-            "use sigmoid, softmax, softplus or logsumexp, or subtract the maximum first",
-        )
+    overflow = f"{op.name} overflows {step.out.dtype} where {at}"
+    if op in (exponential.exp, exponential.expm1):
+        cure = "use sigmoid, softmax, softplus or logsumexp, or subtract the maximum first"
+        return overflow, cure
     return overflow, DIVERGED
 
 
+def _edge_of_domain(op: Op) -> int:
+    return -1 if op is exponential.log1p else 0
+
+
 def _general_cure(step: Made, inputs: Sequence[Array]) -> str:
-    if step.op and step.op.name in ("logabsdet", "inv", "solve", "cholesky"):
+    if step.op in INVERTING:
         return "the matrix is singular, so add a small multiple of the identity"
     if any(np.isinf(x).any() for x in inputs):
         return "an input is infinite, so mask only as the last step before the softmax"
@@ -243,14 +243,14 @@ def _general_cure(step: Made, inputs: Sequence[Array]) -> str:
 def _rounding(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str] | None:
     """If a log or a division met a 0 that is only rounding, the step that rounded."""
     assert step.op
-    if step.op.name not in ("log", "log2", "log1p", "xlogy", "div"):
+    if step.op not in LOGARITHM and step.op is not arithmetic.div:
         return None
     shape = step.out.shape
-    if _at(step.inputs[-1], shape, place) != -(step.op.name == "log1p"):
+    if _at(step.inputs[-1], shape, place) != _edge_of_domain(step.op):
         return None
     for source, earlier in _behind(step.sources[-1], step.inputs[-1], LOOK_BACK):
         assert earlier.op
-        edges, cure = SATURATING.get(earlier.op.name, ((), ""))
+        edges, cure = SATURATING.get(earlier.op, ((), ""))
         value = _at(earlier.out, shape, place)
         if value not in edges or _is_exact(earlier, value, shape, place):
             continue
@@ -258,10 +258,8 @@ def _rounding(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str] | N
         again = _redone(step.sources[-1], step.inputs[-1], earlier, LOOK_BACK)
         if _at(again, shape, place) != _at(step.inputs[-1], shape, place):
             at = _inputs_at(earlier, place, phrases, shape).replace(" is ", " = ")
-            return (
-                f"{text(phrases.operand(source, earlier.out))} rounded to {value:.1f} at {at}",
-                cure,
-            )
+            name = text(phrases.operand(source, earlier.out))
+            return f"{name} rounded to {value:.1f} at {at}", cure
     return None
 
 
@@ -289,7 +287,7 @@ def _behind(node: Node | None, value: Array, depth: int) -> Iterator[tuple[Node 
     """The last few steps that made this value, for as long as their entries line up with it."""
     step = made(node, value)
     if step and step.op and depth:
-        if isinstance(step.op, Elementwise) or step.op.name in SATURATING:
+        if isinstance(step.op, Elementwise) or step.op in SATURATING:
             yield node, step
         if isinstance(step.op, Elementwise):
             for pair in zip(step.sources, step.inputs, strict=True):

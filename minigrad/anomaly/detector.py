@@ -9,7 +9,7 @@ from minigrad.anomaly.causes import MASKED_TARGET, Trail, forward_fault, masked_
 from minigrad.engine.backward import Observer
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, unsupported
-from minigrad.engine.graph import Node, now
+from minigrad.engine.graph import Node, ancestors, now
 from minigrad.engine.origins import Origin, sources_of
 from minigrad.engine.tensor import Tensor, TensorLike, run_backward
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
@@ -117,8 +117,9 @@ def _phrases(nodes: Sequence[Node]) -> Phrases:
 
 def _stamp(grad: Tensor, place: str, start: int) -> None:
     """Give a place to the ops that a recorded backward pass has made on its way to `grad`."""
-    nodes = [grad._node]
-    for node in nodes:  # the list grows as we walk it
-        if node and node.born > start and not hasattr(node, "place"):
-            node.place = place, ()
-            nodes += node.parents
+
+    def is_new(node: Node) -> bool:
+        return node.born > start and not hasattr(node, "place")
+
+    for node in filter(is_new, ancestors([grad._node] if grad._node else [], through=is_new)):
+        node.place = place, ()

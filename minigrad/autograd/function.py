@@ -15,6 +15,7 @@ from minigrad.engine.errors import describe
 from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched, Watcher
+from minigrad.ops.families import USER_DEFINED
 from minigrad.ops.op import Op, Rule, Value, Variadic
 from minigrad.surface.creation import as_tensor, zeros_like
 from minigrad.surface.functions import cat
@@ -45,6 +46,7 @@ class Custom(Variadic):
             name,
             "function(*inputs)",
             lambda *inputs, call: inputs[-1],
+            USER_DEFINED,
             note="This op has a backward of its own.",
             each=Rule("backward(g)", lambda g, out, inputs, i, call: call.share(g, out, inputs, i)),
         )

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.autograd import trees
 from minigrad.autograd.stand_ins import StandIn
 from minigrad.engine.errors import describe
-from minigrad.engine.graph import now
+from minigrad.engine.graph import ancestors, now
 from minigrad.engine.mode import GradMode, is_grad_enabled, within_transform
 from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
 from minigrad.surface.creation import as_tensor, zeros_like
@@ -163,12 +163,5 @@ def _output(x: Any) -> Tensor:
 
 
 def _reaches_before(start: int, tensors: Sequence[Tensor]) -> bool:
-    nodes = [x._node for x in tensors if x._node and x.requires_grad]
-    seen = set(nodes)
-    for node in nodes:
-        if node.born < start:
-            return True
-        fresh = {parent for parent in node.parents if parent and parent not in seen}
-        seen |= fresh
-        nodes += fresh
-    return False
+    roots = [x._node for x in tensors if x._node and x.requires_grad]
+    return any(node.born < start for node in ancestors(roots, lambda node: node.born > start))

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.engine.graph import Node
-from minigrad.ops.indexing import put
+from minigrad.ops import losses
+from minigrad.ops.arithmetic import div, mul
+from minigrad.ops.families import LINEAR
+from minigrad.ops.indexing import index, put
 from minigrad.ops.op import Array, Elementwise
-from minigrad.ops.reductions import unreduced
-from minigrad.ops.sigmoids import sigmoid
+from minigrad.ops.products import dot, linear, matmul, matvec, vecmat
+from minigrad.ops.reductions import cumsum, unreduced
+from minigrad.ops.shapes import permute
+from minigrad.ops.sigmoids import sigmoid, tanh
 from minigrad.ops.softmax import softmax
-
-FIXED_SLOPE = {
-    "add", "sub", "neg", "sum", "mean", "clone", "cast", "broadcast_to", "permute", "reshape",
-    "index", "cat", "put",
-}  # fmt: skip
 
 
 class Slip(NamedTuple):
@@ -30,29 +30,25 @@ class Slip(NamedTuple):
         return self.template.format(step=step, op=node.op.name, slope=slope)
 
 
-def _name(node: Node) -> str:
-    return node.op.name if node.op else ""
-
-
 def _is_curve(node: Node, i: int) -> bool:
     return isinstance(node.op, Elementwise) and len(node.op.inputs) == 1
 
 
 def _has_a_factor(node: Node, i: int) -> bool:
     """Whether the rule multiplies by anything but a fixed number, which would be a plain scale."""
-    name = _name(node)
-    if name in ("mul", "div") and node.parents[1 - i] is None and (name == "mul" or i == 0):
+    op = node.op
+    if (op is mul or (op is div and i == 0)) and node.parents[1 - i] is None:
         return node.inputs[1 - i].ndim > 0 or node.sources[1 - i] is not None
-    if name in FIXED_SLOPE or (name == "linear" and i == 2):
+    if (op in LINEAR and op is not cumsum) or (op is linear and i == 2):
         return False
     fits = node.shape in (node.inputs[i].shape, ()) or "keepdims" in node.params
-    return fits or isinstance(node.op, Elementwise) or name in ("matvec", "vecmat")
+    return fits or isinstance(node.op, Elementwise) or op in (matvec, vecmat)
 
 
 def _skipped(node: Node, i: int, g: Array, share: Array) -> Array:
     if "keepdims" in node.params:
         g = unreduced(g, node.inputs[i], tuple(np.atleast_1d(node.params["axis"])))
-    elif _name(node) in ("matvec", "vecmat"):  # as if the other factor were all ones
+    elif node.op in (matvec, vecmat):  # as if the other factor were all ones
         return _with_input(node, i, g, 1 - i, np.ones_like(node.inputs[1 - i]))
     return np.broadcast_to(g, share.shape)
 
@@ -70,16 +66,16 @@ def _is_square(x: Array) -> bool:
 
 
 def _is_product(node: Node) -> bool:
-    return _name(node) in ("matmul", "matvec", "vecmat")
+    return node.op in (matmul, matvec, vecmat)
 
 
 def _is_factor(node: Node, i: int) -> bool:
-    return _is_product(node) or (_name(node) == "linear" and i < 2)  # the third is the bias
+    return _is_product(node) or (node.op is linear and i < 2)  # the third is the bias
 
 
 def _reads_a_square_matrix(node: Node, i: int) -> bool:
     """Whether the other factor is itself a product with a square matrix, as in (x @ A) @ x."""
-    other = node.parents[1 - i] if _name(node) == "dot" else None
+    other = node.parents[1 - i] if node.op is dot else None
     return other is not None and _is_product(other) and any(map(_is_square, other.inputs))
 
 
@@ -89,7 +85,7 @@ def _as_if_symmetric(node: Node, i: int, g: Array, share: Array) -> Array:
 
 
 def _is_fused(node: Node, i: int) -> bool:
-    return i == 0 and _name(node) in ("cross_entropy", "binary_cross_entropy_with_logits")
+    return i == 0 and node.op in (losses.cross_entropy, losses.bce_with_logits)
 
 
 def _prediction(node: Node) -> Array:
@@ -117,9 +113,7 @@ SLIPS = [
     ),
     Slip(
         "transpose",
-        lambda node, i: (
-            (_is_factor(node, i) or _name(node) == "permute") and _is_square(node.inputs[i])
-        ),
+        lambda node, i: (_is_factor(node, i) or node.op is permute) and _is_square(node.inputs[i]),
         lambda node, i, g, share: share.mT,
         "has the gradient that comes back from {step} transposed",
     ),
@@ -137,7 +131,7 @@ SLIPS = [
     ),
     Slip(
         "wrong-slope",
-        lambda node, i: _name(node) == "softmax",
+        lambda node, i: node.op is softmax,
         lambda node, i, g, share: g * node.out * (1 - node.out),
         "uses only q(1 − q) for {step}, but each logit also moves the other probabilities",
     ),
@@ -149,7 +143,7 @@ SLIPS = [
     ),
     Slip(
         "missing-path",
-        lambda node, i: _name(node) == "index" and len(node.inputs) > 1,
+        lambda node, i: node.op is index and len(node.inputs) > 1,
         _last_write_wins,
         "counts a repeated index of {step} only once, as `+=` does: use np.add.at",
     ),
@@ -173,7 +167,7 @@ SLIPS = [
     ),
     Slip(
         "wrong-slope",
-        lambda node, i: _name(node) in ("sigmoid", "tanh"),
+        lambda node, i: node.op in (sigmoid, tanh),
         lambda node, i, g, share: _with_input(node, i, share, 0, node.inputs[0]),
         "applies the slope of {op}{slope} twice, at {step}",
     ),

@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.check.replay import Replay
 from minigrad.engine.graph import Node
-from minigrad.ops import sigmoids, softmax
+from minigrad.ops import arithmetic, exponential, losses, sigmoids, softmax
 from minigrad.ops.op import Array
 
 TRIALS = 4
@@ -88,25 +88,25 @@ def forward_noise(replay: Replay, base: Gradients, rng: Any) -> Gradients:
 def _saturation(node: Node) -> Array:
     """The size of the nearly equal numbers that this op's textbook slope subtracts, as in 1 − q."""
     x = node.inputs[0]
-    match node.op and node.op.name:
-        case "sigmoid" | "tanh" | "softmax" | "expm1":
+    match node.op:
+        case sigmoids.sigmoid | sigmoids.tanh | softmax.softmax | exponential.expm1:
             return abs(np.asarray(node.out))
-        case "logsigmoid" | "binary_cross_entropy_with_logits":
+        case sigmoids.logsigmoid | losses.bce_with_logits:
             return sigmoids.sigmoid(x)
-        case "softplus":
+        case sigmoids.softplus:
             return 1.0
-        case "log_softmax":
+        case softmax.log_softmax:
             return softmax.softmax(x, **node.params)
-        case "cross_entropy":
+        case losses.cross_entropy:
             return softmax.softmax(x, axis=1) / len(x)
     return 0.0
 
 
 def _exp_beside_one(node: Node) -> Node | None:
     """The exp of 1 + exp(x): a sigmoid or a softplus, written out."""
-    name = node.op and node.op.name
-    if name == "log1p" or (name == "add" and any(np.all(x == 1) for x in node.inputs)):
-        return next((p for p in node.parents if p and p.op and p.op.name == "exp"), None)
+    adds_one = node.op is arithmetic.add and any(np.all(x == 1) for x in node.inputs)
+    if adds_one or node.op is exponential.log1p:
+        return next((p for p in node.parents if p and p.op is exponential.exp), None)
     return None
 
 

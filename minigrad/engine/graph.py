@@ -59,31 +59,43 @@ def now() -> int:
     return next(_clock)
 
 
+def ancestors(roots: Iterable[Node], through: Callable[[Node], bool] | None = None) -> list[Node]:
+    """The roots and the nodes behind them. Given `through`, the walk stops where it is false."""
+    nodes = list(roots)
+    seen = {None, *nodes}
+    for node in nodes:  # the list grows as we walk it
+        if through is None or through(node):
+            for parent in node.parents:
+                if parent not in seen:
+                    seen.add(parent)
+                    nodes.append(parent)  # type: ignore[arg-type]
+    return nodes
+
+
 def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) -> list[Node]:
     """The nodes behind `roots`, or only those on a path from a `wanted` node to a root.
 
     A value is made before it is used. So in this order, each node comes after all its uses.
     """
-    oldest = min(map(_birth, wanted)) if wanted else 0
-    nodes = list(roots)
-    seen = set(nodes)
-    for node in nodes:  # the list grows as we walk it
-        for parent in node.parents:
-            if parent is not None and parent not in seen and parent.born >= oldest:
-                seen.add(parent)
-                nodes.append(parent)
-        if node.out is None and node.op and wanted is None:
+    if wanted is not None:
+        return _between(roots, wanted)
+    nodes = sorted(ancestors(roots), key=_birth, reverse=True)
+    for node in nodes:
+        if node.out is None and node.op:
             raise _freed(node)
-    nodes.sort(key=_birth, reverse=True)
-    if wanted is None:
-        return nodes
+    return nodes
+
+
+def _between(roots: Iterable[Node], wanted: Collection[Node]) -> list[Node]:
+    oldest = min(map(_birth, wanted), default=0)  # nothing older can depend on a wanted node
+    nodes = sorted(ancestors(roots, lambda node: node.born > oldest), key=_birth)
     on_path = set(wanted)
-    for node in reversed(nodes):
+    for node in nodes:
         if not on_path.isdisjoint(node.parents):
-            on_path.add(node)
-            if node.out is None:
+            if node.freed:
                 raise _freed(node)
-    return [node for node in nodes if node in on_path]
+            on_path.add(node)
+    return [node for node in reversed(nodes) if node in on_path]
 
 
 def _freed(node: Node) -> Exception:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minigrad.engine.graph import Node
+from minigrad.engine.graph import Node, ancestors
 from minigrad.engine.tensor import Tensor
 from minigrad.jit.program import Var
 from minigrad.jit.source import Namespace
@@ -92,11 +92,5 @@ class Results:
 
 def _nearest(root: Node, known: dict[Node, str]) -> Iterator[str]:
     """The first known node on each path back from `root`."""
-    nodes, seen = [root], {root}
-    for node in nodes:
-        if node in known:
-            yield known[node]
-        else:
-            fresh = {parent for parent in node.parents if parent} - seen
-            seen |= fresh
-            nodes += fresh
+    behind = ancestors([root], through=lambda node: node not in known)
+    return (known[node] for node in behind if node in known)

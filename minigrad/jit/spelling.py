@@ -15,9 +15,8 @@ from minigrad.ops import (
     products,
     reductions,
     shapes,
-    softmax,
-    windows,
 )
+from minigrad.ops.families import NEVER_A_VIEW
 
 OPERATORS: dict[Any, tuple[str, np.ufunc]] = {
     operator.add: ("+", np.add),
@@ -35,12 +34,6 @@ OPERATORS: dict[Any, tuple[str, np.ufunc]] = {
     operator.gt: (">", np.greater),
     operator.ge: (">=", np.greater_equal),
 }
-NEVER_VIEWS = {
-    products.dot, products.matvec, products.vecmat, products.matmul, products.linear, logic.where,
-    piecewise.relu, piecewise.keep, piecewise.where_active,
-    reductions.sum, reductions.mean, softmax.softmax,
-    indexing.scatter_add, windows.unfold, windows.fold, windows.max_pool,
-}  # fmt: skip
 
 
 def ufunc_of(line: Line) -> np.ufunc | None:
@@ -49,7 +42,7 @@ def ufunc_of(line: Line) -> np.ufunc | None:
 
 
 def makes_new_array(line: Line) -> bool:
-    return bool(ufunc_of(line)) or line.op in NEVER_VIEWS
+    return bool(ufunc_of(line)) or line.op in NEVER_A_VIEW
 
 
 def can_overwrite(line: Line) -> bool:

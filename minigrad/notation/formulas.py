@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.ops.families import USER_DEFINED
 from minigrad.ops.indexing import ARRAY
 from minigrad.ops.op import Op, Variadic
 
 MOST_LISTED = 6
+# These are the functions that formulas call, and not ops: the op amax is written max(x).
 REDUCTIONS = {"sum", "mean", "prod", "max", "min"}
 ALONG_AN_AXIS = {*REDUCTIONS, "cumsum", "flip", "softmax", "log_softmax"}
 
@@ -112,8 +114,9 @@ def instantiate(
         formula = re.sub(r"transpose\((\w+), .*", r"\1.T", formula)
     names = {key: _parameter(value, inputs[len(op.inputs) :]) for key, value in params.items()}
     if isinstance(op, Variadic):
-        listed = list(inputs[:-1] if "call" in params else inputs)  # a Function's result is last
-        listed[MOST_LISTED:] = [ast.Constant(...)] * (len(listed) > MOST_LISTED)
+        listed = list(inputs[:-1] if op in USER_DEFINED else inputs)
+        if len(listed) > MOST_LISTED:
+            listed[MOST_LISTED:] = [ast.Constant(...)]
         names |= {"inputs": ast.List(listed), "function": ast.Name(op.name, ast.Load())}
     names |= dict(zip(op.inputs, inputs, strict=False)) | more
     is_rule = "out" in more

@@ -5,21 +5,26 @@ from collections.abc import Callable
 
 import numpy as np
 
+from minigrad.ops.families import LOGARITHM, Family
 from minigrad.ops.logic import where
 from minigrad.ops.op import Array, Elementwise, Op, Rule
 
 
-def smooth(name: str, forward: Callable[[Array], Array], rule: Rule) -> Elementwise:
+def smooth(
+    name: str, forward: Callable[[Array], Array], rule: Rule, *families: Family
+) -> Elementwise:
     """A real function of one variable, x."""
-    return Elementwise(name, f"{name}(x)", forward, floats=True, x=rule)
+    return Elementwise(name, f"{name}(x)", forward, *families, floats=True, x=rule)
 
 
 exp = smooth("exp", np.exp, Rule("out", lambda g, out, x: g * out))
 # Not out + 1, which is 0 as soon as out rounds to −1.
 expm1 = smooth("expm1", np.expm1, Rule("exp(x)", lambda g, out, x: g * exp(x)))
-log = smooth("log", np.log, Rule("1 / x", lambda g, out, x: g / x))
-log1p = smooth("log1p", np.log1p, Rule("1 / (1 + x)", lambda g, out, x: g / (1 + x)))
-log2 = smooth("log2", np.log2, Rule("1 / (x * log(2))", lambda g, out, x: g / x / math.log(2)))
+log = smooth("log", np.log, Rule("1 / x", lambda g, out, x: g / x), LOGARITHM)
+log1p = smooth("log1p", np.log1p, Rule("1 / (1 + x)", lambda g, out, x: g / (1 + x)), LOGARITHM)
+log2 = smooth(
+    "log2", np.log2, Rule("1 / (x * log(2))", lambda g, out, x: g / x / math.log(2)), LOGARITHM
+)
 sin = smooth("sin", np.sin, Rule("cos(x)", lambda g, out, x: g * cos(x)))
 cos: Op = smooth("cos", np.cos, Rule("-sin(x)", lambda g, out, x: -g * sin(x)))
 
@@ -33,6 +38,7 @@ xlogy: Op = Elementwise(
     "xlogy",
     "x * log(y)",
     lambda x, y: x * np.log(_loggable(x, y)),
+    LOGARITHM,
     floats=True,
     x=Rule("log(y)", lambda g, out, x, y: xlogy(g, _loggable(x, y))),
     y=Rule("x / y", lambda g, out, x, y: g * (x / _loggable(x, y))),

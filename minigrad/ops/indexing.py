@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.ops.families import LINEAR, MOVING, NEVER_A_VIEW
 from minigrad.ops.logic import where
 from minigrad.ops.op import Array, Op, Rule, Shape, Value, Variadic
 
@@ -30,6 +31,8 @@ index = Op(
     "index",
     "x[key]",
     lambda x, *arrays, key: x[_filled(key, arrays)],
+    LINEAR,
+    MOVING,
     note="Each entry's gradient goes back to where it was read. Unread entries get 0.",
     x=Rule(
         "scatter_add(g, key, x.shape)",
@@ -55,6 +58,8 @@ scatter_add: Op = Op(
     "scatter_add",
     "scatter_add(x, key, shape)",
     _scatter_add,
+    LINEAR,
+    NEVER_A_VIEW,
     note="Each entry reads its gradient from where it was added.",
     x=Rule("g[key]", lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key)),
 )
@@ -85,6 +90,7 @@ put: Op = Op(
     "put",
     "put(x, key, v)",
     _put,
+    LINEAR,
     note="Where an entry was overwritten, its gradient goes to the new value and not the old.",
     x=Rule("put(g, key, 0)", lambda g, out, x, v, *arrays, key: put(g, 0, *arrays, key=key)),
     v=Rule("g[key]", _written_rule),
@@ -94,6 +100,7 @@ cat = Variadic(
     "cat",
     "concatenate(inputs, axis)",
     lambda *inputs, axis, edges: np.concatenate(inputs, axis),
+    LINEAR,
     note="Each piece takes its own stretch of the gradient.",
     each=Rule(
         "g[edges[i] : edges[i + 1]]",

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from minigrad.ops.families import INVERTING
 from minigrad.ops.op import Array, Op, Rule, Value
 from minigrad.ops.validation import first
 
@@ -9,6 +10,7 @@ solve: Op = Op(
     "solve",
     "inv(a) @ b",
     np.linalg.solve,
+    INVERTING,
     note="The gradient solves the transposed system.",
     floats=True,
     a=Rule("-inv(a).T @ g @ out.T", lambda g, out, a, b: -solve(a.mT, g) @ out.mT),
@@ -18,6 +20,7 @@ inv = Op(
     "inv",
     "inv(a)",
     np.linalg.inv,
+    INVERTING,
     note="The matrix form of the slope of 1/a, which is −1/a².",
     floats=True,
     a=Rule("-out.T @ g @ out.T", lambda g, out, a: -out.mT @ g @ out.mT),
@@ -28,6 +31,7 @@ logabsdet = Op(
     "logabsdet",
     "log(abs(det(a)))",
     lambda a: np.linalg.slogdet(a).logabsdet,
+    INVERTING,
     note="The matrix form of the slope of log a, which is 1/a.",
     floats=True,
     a=Rule("g * inv(a).T", lambda g, out, a: g[..., None, None] * inv(a).mT),
@@ -59,6 +63,7 @@ cholesky = Op(
     "cholesky",
     "cholesky(a)",
     _cholesky,
+    INVERTING,
     note="Differentiate a = out @ out.T, and solve for the change in the lower triangle.",
     floats=True,
     a=Rule("symmetric(inv(out).T @ half_tril(out.T @ g) @ inv(out))", _cholesky_rule),

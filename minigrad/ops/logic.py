@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from minigrad.ops.families import NEVER_A_VIEW
 from minigrad.ops.op import Array, Elementwise, Op, Rule
 
 eq = Elementwise("eq", "a == b", operator.eq, a=None, b=None)
@@ -41,6 +42,7 @@ where: Op = Elementwise(
     "where",
     "where(condition, a, b)",
     np.where,
+    NEVER_A_VIEW,
     condition=None,
     a=Rule("where(condition, 1, 0)", lambda g, out, condition, a, b: where(condition, g, 0)),
     b=Rule("where(condition, 0, 1)", lambda g, out, condition, a, b: where(condition, 0, g)),

@@ -8,14 +8,28 @@ from typing import Any
 import numpy as np
 
 from minigrad.ops import validation
-from minigrad.ops.arithmetic import weigh
 from minigrad.ops.exponential import log, log1p
+from minigrad.ops.families import OVER_CLASSES, REDUCTION
 from minigrad.ops.identity import cast
-from minigrad.ops.logic import where
+from minigrad.ops.logic import isfinite, where
 from minigrad.ops.op import Array, Elementwise, Op, Rule, Shape, Value
 from minigrad.ops.reductions import sum
 from minigrad.ops.sigmoids import sigmoid
 from minigrad.ops.softmax import log_softmax, softmax, softmax_rule
+
+
+def _weigh(w: Array, x: Array) -> Array:
+    return w * np.where(np.isfinite(x) | (w != 0), x, 0)
+
+
+# A product in which a weight of 0 wins, even against an infinity or a NaN: a masked class.
+weigh: Op = Elementwise(
+    "weigh",
+    "w * x",
+    _weigh,
+    w=Rule("x", lambda g, out, w, x: weigh(g, where(isfinite(x) | (w != 0), x, 0))),
+    x=Rule("w", lambda g, out, w, x: weigh(w, g)),
+)
 
 bce_with_logits = Elementwise(
     "binary_cross_entropy_with_logits",
@@ -113,6 +127,8 @@ cross_entropy = Op(
     "cross_entropy",
     "-mean(log(pick(softmax(z), labels)))",
     _cross_entropy,
+    REDUCTION,
+    OVER_CLASSES,
     note="Each row's gradient is its prediction less its one-hot target, over the number of rows.",
     floats=True,
     saves=True,

@@ -11,6 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from minigrad.ops.families import Family
+
 Array: TypeAlias = Any  # an ndarray, or the NumPy scalar that stands in for a 0-d one
 Value: TypeAlias = Any  # an Array or a Tensor
 Shape: TypeAlias = tuple[int, ...]
@@ -39,10 +41,11 @@ class Op:
 
     A rule's formula is the gradient that it returns, in terms of g, for the simplest shapes.
 
-    note:   what the backward step does, in a sentence.
-    floats: integer inputs are first made floats.
-    saves:  the forward returns `(out, work)`, and the rules get `work` after the inputs.
-    pure:   it only computes its result. A check or a random draw must run even if that goes unused.
+    families: facts about it, such as LINEAR, for the parts that explain, check and compile.
+    note:     what the backward step does, in a sentence.
+    floats:   integer inputs are first made floats.
+    saves:    the forward returns `(out, work)`, and the rules get `work` after the inputs.
+    pure:     it only computes its result. A check or a draw must run even if that goes unused.
     """
 
     def __init__(
@@ -51,14 +54,14 @@ class Op:
         formula: str,
         forward: Callable[..., Array],
         /,
-        *,
+        *families: Family,
         note: str = "",
         floats: bool = False,
         saves: bool = False,
         pure: bool = True,
         **inputs: Rule | None,
     ) -> None:
-        self.name, self.formula, self.forward = name, formula, forward
+        self.name, self.formula, self.forward, self.families = name, formula, forward, families
         self.note, self.floats, self.saves, self.pure = note, floats, saves, pure
         self.inputs = tuple(inputs)
         self.rules: list[Any] = list(inputs.values())
@@ -94,10 +97,8 @@ class Elementwise(Op):
 class Variadic(Op):
     """An op on any number of inputs, with one rule for all: `rule(g, out, inputs, i, **params)`."""
 
-    def __init__(
-        self, name: str, formula: str, forward: Callable[..., Array], /, *, note: str, each: Rule
-    ) -> None:
-        super().__init__(name, formula, forward, note=note, each=each)
+    def __init__(self, *args: Any, note: str, each: Rule) -> None:
+        super().__init__(*args, note=note, each=each)
         self.numeric, self.only_first_numeric = slice(None), False
 
     def backward(

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 
 from minigrad.ops import kernels
+from minigrad.ops.families import ACTIVATION, NEVER_A_VIEW
 from minigrad.ops.identity import detach
 from minigrad.ops.logic import where
 from minigrad.ops.op import Elementwise, Op, Rule, Value
@@ -66,12 +67,15 @@ relu = Elementwise(
     "relu",
     "maximum(x, 0)",
     kernels.relu,
+    ACTIVATION,
+    NEVER_A_VIEW,
     x=Rule("where(x > 0, 1, 0)", lambda g, out, x: where_active(g, detach(out))),
 )
 where_active: Op = Elementwise(
     "where_active",
     "where(active != 0, x, 0)",
     kernels.where_active,
+    NEVER_A_VIEW,
     x=Rule("where(active != 0, 1, 0)", lambda g, out, x, active: where_active(g, active)),
     active=None,
 )
@@ -79,6 +83,7 @@ keep: Op = Elementwise(
     "keep",
     "where(condition, x, 0)",
     kernels.keep,
+    NEVER_A_VIEW,
     x=Rule("where(condition, 1, 0)", lambda g, out, x, condition: keep(g, condition)),
     condition=None,
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from minigrad.ops import kernels
+from minigrad.ops.families import NEVER_A_VIEW, PRODUCT
 from minigrad.ops.op import Array, Op, Rule, Value, Variadic
 from minigrad.ops.shapes import broadcast_to
 
@@ -13,6 +14,8 @@ dot = Op(
     "dot",
     "a @ b",
     operator.matmul,
+    PRODUCT,
+    NEVER_A_VIEW,
     note="In a dot product, each entry's slope is the entry that it multiplies.",
     a=Rule("g * b", lambda g, out, a, b: g * b),
     b=Rule("g * a", lambda g, out, a, b: g * a),
@@ -21,6 +24,8 @@ matvec = Op(
     "matvec",
     "a @ b",
     operator.matmul,
+    PRODUCT,
+    NEVER_A_VIEW,
     note="Each result is the dot product of one row with the vector.",
     a=Rule("outer(g, b)", lambda g, out, a, b: g[:, None] * b),
     b=Rule("a.T @ g", lambda g, out, a, b: g @ a),
@@ -29,6 +34,8 @@ vecmat = Op(
     "vecmat",
     "a @ b",
     operator.matmul,
+    PRODUCT,
+    NEVER_A_VIEW,
     note="Each result is the dot product of the vector with one column.",
     a=Rule("b @ g", lambda g, out, a, b: b @ g),
     b=Rule("outer(a, g)", lambda g, out, a, b: a[:, None] * g),
@@ -37,6 +44,8 @@ matmul = Op(
     "matmul",
     "a @ b",
     kernels.matmul,
+    PRODUCT,
+    NEVER_A_VIEW,
     note="Multiply by the other factor, transposed, on the side where it stood.",
     a=Rule("g @ b.T", lambda g, out, a, b: g @ b.mT),
     b=Rule("a.T @ g", lambda g, out, a, b: a.mT @ g),
@@ -53,6 +62,8 @@ linear = Op(
     "linear",
     "x @ w.T + b",
     _linear,
+    PRODUCT,
+    NEVER_A_VIEW,
     note="A product and a sum in one step.",
     x=Rule("g @ w", lambda g, out, x, w, b: matmul(g, w)),
     # Laid out as wᵀ. An update hands that layout on to w, which makes the next forward quicker.
@@ -85,6 +96,7 @@ einsum = Variadic(
     "einsum",
     "einsum(terms, result, inputs)",
     _einsum,
+    PRODUCT,
     note="The same contraction, with the gradient and this input trading places.",
     each=Rule("einsum(swap(terms, i, result), terms[i], swap(inputs, i, g))", _einsum_rule),
 )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.ops import validation
+from minigrad.ops.families import RANDOM
 from minigrad.ops.op import Array, Op, Shape
 
 
@@ -24,7 +25,7 @@ default_stream = Stream()
 
 
 def _draw(name: str, forward: Callable[..., Array], **inputs: Any) -> Op:
-    return Op(name, f"{name}()", forward, pure=False, **inputs)
+    return Op(name, f"{name}()", forward, RANDOM, pure=False, **inputs)
 
 
 def _uniform(stream: Stream, shape: Shape, dtype: Any) -> Array:

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from minigrad.ops import kernels
-from minigrad.ops.arithmetic import ldexp
+from minigrad.ops.families import LINEAR, NEVER_A_VIEW, REDUCTION
 from minigrad.ops.identity import cast
 from minigrad.ops.indexing import along, put
 from minigrad.ops.logic import isnan, where
 from minigrad.ops.op import Array, Op, Rule, Shape, Value
 from minigrad.ops.piecewise import abs, sign
+from minigrad.ops.powers import ldexp
 from minigrad.ops.shapes import broadcast_to, reshape
 
 
@@ -29,6 +30,9 @@ sum = Op(
     "sum",
     "sum(x)",
     kernels.total,
+    LINEAR,
+    REDUCTION,
+    NEVER_A_VIEW,
     note="Every term of a sum has slope 1, so each gets the sum's gradient.",
     x=Rule("g * ones_like(x)", lambda g, out, x, axis, keepdims: _spread(g, x, axis)),
 )
@@ -38,6 +42,9 @@ mean = Op(
     "mean",
     "mean(x)",
     lambda x, axis, keepdims, n: kernels.total(x, axis, keepdims) / n,
+    LINEAR,
+    REDUCTION,
+    NEVER_A_VIEW,
     note="Each of a mean's n terms gets 1/n of its gradient.",
     floats=True,
     x=Rule("g * ones_like(x) / n", lambda g, out, x, axis, keepdims, n: _spread(g / n, x, axis)),
@@ -52,8 +59,8 @@ def _winners_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -
 
 _WINNERS = Rule("g * (x == out) / sum(x == out)", _winners_rule)
 _WINNERS_NOTE = "Only the entry that was picked gets the gradient. Tied entries share it."
-amax = Op("amax", "max(x)", np.maximum.reduce, note=_WINNERS_NOTE, x=_WINNERS)
-amin = Op("amin", "min(x)", np.minimum.reduce, note=_WINNERS_NOTE, x=_WINNERS)
+amax = Op("amax", "max(x)", np.maximum.reduce, REDUCTION, note=_WINNERS_NOTE, x=_WINNERS)
+amin = Op("amin", "min(x)", np.minimum.reduce, REDUCTION, note=_WINNERS_NOTE, x=_WINNERS)
 
 
 def _flip(x: Value, axis: int) -> Value:
@@ -64,6 +71,7 @@ cumsum: Op = Op(
     "cumsum",
     "cumsum(x)",
     np.cumsum,
+    LINEAR,
     note="An entry is part of every later total, so it gets the sum of their gradients.",
     x=Rule(
         "flip(cumsum(flip(g)))",
@@ -111,6 +119,7 @@ prod = Op(
     "prod",
     "prod(x)",
     _prod,
+    REDUCTION,
     note="Each factor's slope is the product of all the others.",
     x=Rule("g * out / x", _prod_rule),
 )
@@ -138,6 +147,7 @@ norm = Op(
     "norm",
     "sum(abs(x)**p)**(1 / p)",
     _norm,
+    REDUCTION,
     note="A length grows fastest along the vector itself.",
     floats=True,
     x=Rule("g * sign(x) * (abs(x) / out)**(p - 1)", _norm_rule),

@@ -10,6 +10,7 @@ import numpy as np
 
 from minigrad.lazy import require
 from minigrad.ops.exponential import exp, smooth
+from minigrad.ops.families import ACTIVATION, PROBABILITY
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
 
@@ -29,15 +30,22 @@ def _softplus(x: Array) -> Array:
 
 
 sigmoid: Op = smooth(
-    "sigmoid", _sigmoid, Rule("out * (1 - out)", lambda g, out, x: g * (out * sigmoid(-x)))
+    "sigmoid",
+    _sigmoid,
+    Rule("out * (1 - out)", lambda g, out, x: g * (out * sigmoid(-x))),
+    ACTIVATION,
+    PROBABILITY,
 )
-tanh = smooth("tanh", np.tanh, Rule("1 - out**2", lambda g, out, x: g * sech(x) ** 2))
+tanh = smooth("tanh", np.tanh, Rule("1 - out**2", lambda g, out, x: g * sech(x) ** 2), ACTIVATION)
 sech: Op = smooth("sech", _sech, Rule("-out * tanh(x)", lambda g, out, x: -g * (out * tanh(x))))
-softplus = smooth("softplus", _softplus, Rule("sigmoid(x)", lambda g, out, x: g * sigmoid(x)))
+softplus = smooth(
+    "softplus", _softplus, Rule("sigmoid(x)", lambda g, out, x: g * sigmoid(x)), ACTIVATION
+)
 logsigmoid = smooth(
     "logsigmoid",
     lambda x: -_softplus(-x),
     Rule("1 - sigmoid(x)", lambda g, out, x: g * sigmoid(-x)),
+    ACTIVATION,
 )
 
 

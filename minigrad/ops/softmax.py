@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from minigrad.ops.exponential import exp
+from minigrad.ops.families import ACTIVATION, NEVER_A_VIEW, OVER_CLASSES, PROBABILITY, REDUCTION
 from minigrad.ops.logic import where
 from minigrad.ops.op import Array, Op, Rule, Value
 from minigrad.ops.reductions import sum, unreduced
@@ -55,6 +56,10 @@ softmax = Op(
     "softmax",
     "softmax(x)",
     _softmax,
+    ACTIVATION,
+    PROBABILITY,
+    OVER_CLASSES,
+    NEVER_A_VIEW,
     note="Raising one logit raises its own probability and lowers all the others.",
     floats=True,
     x=Rule("out * (g - sum(g * out))", softmax_rule),
@@ -76,6 +81,7 @@ log_softmax = Op(
     "log_softmax",
     "log_softmax(x)",
     _log_softmax,
+    OVER_CLASSES,
     note="Each logit has slope 1 in its own entry, less its probability in every entry.",
     floats=True,
     x=Rule("g - softmax(x) * sum(g)", _log_softmax_rule),
@@ -98,6 +104,8 @@ logsumexp = Op(
     "logsumexp",
     "log(sum(exp(x)))",
     _logsumexp,
+    REDUCTION,
+    OVER_CLASSES,
     note="Each entry's slope is its share of the sum: its softmax.",
     floats=True,
     x=Rule("g * softmax(x)", _logsumexp_rule),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.ops.families import LINEAR, NEVER_A_VIEW
 from minigrad.ops.op import Array, Op, Rule, Shape
 from minigrad.ops.piecewise import keep
 from minigrad.ops.reductions import unreduced
@@ -55,6 +56,8 @@ unfold = Op(
     "unfold",
     "unfold(x)",
     _unfold,
+    LINEAR,
+    NEVER_A_VIEW,
     note="A pixel is in several windows, so it gets the sum of its gradients in each.",
     x=Rule("fold(g)", lambda g, out, x, window: fold(g, window=window, shape=x.shape)),
 )
@@ -62,6 +65,8 @@ fold: Op = Op(
     "fold",
     "fold(x)",
     _fold,
+    LINEAR,
+    NEVER_A_VIEW,
     note="Each window reads its gradient from the pixels that it was added to.",
     x=Rule("unfold(g)", lambda g, out, x, window, shape: unfold(g, window=window)),
 )
@@ -83,6 +88,7 @@ max_pool = Op(
     "max_pool",
     "max(x, axis=1)",
     lambda x: np.maximum.reduce(x, 1),
+    NEVER_A_VIEW,
     note="Only the largest entry of each window gets the gradient; at a tie, the first.",
     x=Rule(
         "spread(g) * (x == spread(out))",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.notation.formulas import MOST_LISTED
+from minigrad.ops.families import USER_DEFINED
 from minigrad.teach.values import Graph, Value
 
 
@@ -47,7 +48,6 @@ class Excerpt:
 
 
 def _edges_into(value: Value) -> list[Edge]:
-    listed = enumerate(value.inputs[:MOST_LISTED])
-    if "call" in value.params:  # a Function's own result is its op's last input
-        listed = enumerate(value.inputs[:-1][:MOST_LISTED])
+    inputs = value.inputs[:-1] if value.op in USER_DEFINED else value.inputs
+    listed = enumerate(inputs[:MOST_LISTED])
     return list(dict.fromkeys(Edge(box, value, i) for i, x in listed for box in x.mentions()))

@@ -57,11 +57,11 @@ class Explanation:
 
     def flow(self) -> list[FlowStep]:
         """The gradient's size at each step of the deepest path, from the loss back."""
-        return flow.flow(self._working)
+        return flow.flow(self._working)[0]
 
     def plot_flow(self) -> Any:
         """A Matplotlib figure of `flow()`, which shows a gradient vanish or explode, and why."""
-        return flow.plot(self.flow())
+        return flow.plot(*flow.flow(self._working))
 
     def to_html(self) -> str:
         """One page, which needs no network, that steps through the graph."""

@@ -8,14 +8,15 @@ import numpy as np
 
 from minigrad.lazy import require
 from minigrad.notation.figures import figure, length, visible
-from minigrad.ops.op import Elementwise
+from minigrad.ops import exponential, logic, powers
+from minigrad.ops.arithmetic import add, div, mul, sub
+from minigrad.ops.families import ACTIVATION, PRODUCT, REDUCTION
+from minigrad.ops.op import Elementwise, Op
 from minigrad.teach.values import Value
 from minigrad.teach.working import Working
 
-PRODUCTS = {"dot", "matvec", "vecmat", "matmul", "einsum", "linear", "mul"}
-ACTIVATIONS = {"sigmoid", "tanh", "relu", "softplus", "logsigmoid", "softmax"}
-WRITTEN_OUT = (["div", "add", "exp"], ["power", "add", "exp"])  # 1/(1 + e⁻ˣ), from the outside in
-REDUCTIONS = {"sum", "mean", "norm", "cross_entropy"}
+# 1/(1 + e⁻ˣ), from the outside in
+WRITTEN_OUT = ([div, add, exponential.exp], [powers.power, add, exponential.exp])
 MOST_IN_LOSS = 8  # steps that we may take for the loss's own
 MOST_IN_ACTIVATION = 10  # steps that we may take for one composed activation
 COLOURS = {"weights": "#1f6fc4", "activation": "#d9700f", "other": "#8a919c"}
@@ -38,12 +39,14 @@ class FlowStep(NamedTuple):
     cause: str
 
 
-def flow(working: Working) -> list[FlowStep]:
+def flow(working: Working) -> tuple[list[FlowStep], list[Op | None]]:
+    """The steps, and the op of each."""
     depth: dict[Value, int] = {}
     for value in working.graph.values:
         depth[value] = max((depth[x] + 1 for x in value.inputs if x.node), default=0)
     value = working.graph.loss
     steps = [FlowStep(value.name, length(working.grads[value]), 1.0, "", "other")]
+    ops: list[Op | None] = [None]
     while value.op:
         fork, inside = _fork_behind(value, depth)
         x = fork or max((x for x in value.inputs if x.node), key=depth.__getitem__)
@@ -53,10 +56,11 @@ def flow(working: Working) -> list[FlowStep]:
         factor = size / before if before else math.nan
         cause = _cause_of_branches(value, x, inside, working) if fork else _cause(value, x, working)
         steps.append(FlowStep(x.name, size, factor, value.op.name, cause))
-        if [step.op for step in steps[-3:]] in WRITTEN_OUT:
+        ops.append(value.op)
+        if ops[-3:] in WRITTEN_OUT:
             steps[-3:] = [step._replace(cause="activation") for step in steps[-3:]]
         value = x
-    return steps
+    return steps, ops
 
 
 def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, set[Value]]:
@@ -64,7 +68,6 @@ def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, s
 
     One branch of x·σ(x) or where(x > 0, x, 0.01x) carries only part of the gradient, or none.
     """
-    assert value.op
     ends, inside = {value}, set[Value]()
     while len(inside) < MOST_IN_ACTIVATION:
         last = max(ends, key=depth.__getitem__)
@@ -75,30 +78,28 @@ def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, s
         if len(ends) == 1:
             (x,) = ends
             # Branches from a leaf are layers that share a weight, unless they are alternatives.
-            if len(inside) > 1 and (x.op or value.op.name == "where"):
+            if len(inside) > 1 and (x.op or value.op is logic.where):
                 return x, inside
             break
     return None, set()
 
 
 def _cause_of_branches(value: Value, x: Value, inside: set[Value], working: Working) -> str:
-    assert value.op
     alone = all(share.value in inside for share in working.arrived[x])
-    return "activation" if alone and value.op.name not in ("add", "sub") else "other"
+    return "activation" if alone and value.op not in (add, sub) else "other"
 
 
 def _cause(value: Value, x: Value, working: Working) -> str:
-    assert value.op
     if len(working.arrived[x]) > 1:  # a skip connection, say: the step alone did not do this
         return "other"
-    if value.op.name in ACTIVATIONS:
+    if value.op in ACTIVATION:
         return "activation"
-    gated = value.op.name == "mul" and all(x.op and x.node for x in value.inputs)
-    return "activation" if gated else "weights" if value.op.name in PRODUCTS else "other"
+    gated = value.op is mul and all(x.op and x.node for x in value.inputs)
+    return "activation" if gated else "weights" if value.op in PRODUCT else "other"
 
 
 @np.errstate(all="ignore")
-def plot(steps: Sequence[FlowStep]) -> Any:
+def plot(steps: Sequence[FlowStep], ops: Sequence[Op | None]) -> Any:
     pyplot = require("matplotlib.pyplot", "examples", "plot_flow")
     width = min(max(9, 0.32 * len(steps)), 13)
     drawing, (sizes, factors) = pyplot.subplots(
@@ -127,7 +128,7 @@ def plot(steps: Sequence[FlowStep]) -> Any:
     factors.margins(y=0.25)
     factors.set(xlabel="steps back from the loss", ylabel="factor of each step")
     sizes.set(ylabel="size of the gradient")
-    sizes.set_title(_verdict(steps), parse_math=False)
+    sizes.set_title(_verdict(steps, ops), parse_math=False)
     for axes in (sizes, factors):
         axes.yaxis.set_major_formatter(lambda power, _: _power(power))
         axes.yaxis.get_major_locator().set_params(integer=True, nbins=6)
@@ -137,24 +138,24 @@ def plot(steps: Sequence[FlowStep]) -> Any:
     return drawing
 
 
-def _after_the_loss(steps: Sequence[FlowStep]) -> Sequence[FlowStep]:
+def _after_the_loss(steps: Sequence[FlowStep], ops: Sequence[Op | None]) -> Sequence[FlowStep]:
     """Without the loss's own steps: its mean only spreads the gradient over more entries."""
     start = 1
     for k, step in enumerate(steps[1 : MOST_IN_LOSS + 1], 1):
-        if step.cause != "other" and step.op != "mul":
+        if step.cause != "other" and ops[k] is not mul:
             break
-        squares = step.op in ("square", "power", "mul") and step.cause == "other"
-        if step.op in REDUCTIONS or (squares and steps[k - 1].op in REDUCTIONS):
+        squares = ops[k] in (powers.square, powers.power, mul) and step.cause == "other"
+        if ops[k] in REDUCTION or (squares and ops[k - 1] in REDUCTION):
             start = k + 1
     return steps[start:]
 
 
-def _verdict(steps: Sequence[FlowStep]) -> str:
+def _verdict(steps: Sequence[FlowStep], ops: Sequence[Op | None]) -> str:
     for step in steps:
         if not 0 < step.size < math.inf:
             return f"The gradient becomes {figure(step.size)} at {visible(step.name)}, in {step.op}"
     totals = dict.fromkeys(COLOURS, 0.0)
-    for step in _after_the_loss(steps):
+    for step in _after_the_loss(steps, ops):
         totals[step.cause] += math.log10(step.factor)
     change = sum(totals.values())
     if abs(change) < math.log10(NOTABLE):

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.engine.backward import broadcast_axes
 from minigrad.notation.formulas import call, instantiate, symbol
+from minigrad.ops import exponential, losses, piecewise, powers, reductions
 from minigrad.ops.indexing import along, cat, index
 from minigrad.ops.op import Elementwise, Shape, Variadic
 from minigrad.ops.products import einsum
@@ -67,22 +68,21 @@ def summed(share: ast.expr, broadcast: Shape, shape: Shape) -> ast.expr:
 
 def caveat(value: Value, i: int) -> str:
     """A note for a point where the textbook formula does not give the engine's number."""
-    assert value.op
     first, last = value.inputs[0].array, value.inputs[-1].array
-    match value.op.name:
-        case "maximum" | "minimum" if np.any(first == last):
+    match value.op:
+        case piecewise.maximum | piecewise.minimum if np.any(first == last):
             return "At a tie the formula does not hold: each side gets half of the gradient."
-        case "prod" if np.any(value.array == 0):
+        case reductions.prod if np.any(value.array == 0):
             return "Where the product is 0, the other factors are multiplied, with no division."
-        case "norm" if np.any(value.array == 0):
+        case reductions.norm if np.any(value.array == 0):
             return "Where the length is 0 the formula is 0/0, and the slope is taken as 0."
-        case "pow" if np.any((first == 0) & (last >= 0 if i else last == 0)):
+        case powers.pow if np.any((first == 0) & (last >= 0 if i else last == 0)):
             return "Where a base of 0 leaves the formula with no value, the slope is taken as 0."
-        case "xlogy" if np.any((first == 0) & (last == 0)):
+        case exponential.xlogy if np.any((first == 0) & (last == 0)):
             return "Where both inputs are 0 the formula has no value, and the slope is taken as 0."
-        case "binary_cross_entropy" if np.any((first == 0) | (first == 1)):
+        case losses.bce if np.any((first == 0) | (first == 1)):
             return "At a probability of 0 or 1, finite numbers stand in for 1/0 and log(0)."
-        case "cross_entropy" if np.any(last == value.params["ignore_index"]):
+        case losses.cross_entropy if np.any(last == value.params["ignore_index"]):
             return "A row whose label is ignored gets 0, and is not counted among the rows."
     return ""
 

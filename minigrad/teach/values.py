@@ -18,6 +18,7 @@ from minigrad.engine.origins import origin_of
 from minigrad.engine.tensor import Tensor, nodes_of
 from minigrad.notation.formulas import instantiate, number, symbol
 from minigrad.notation.phrases import Made, Phrases
+from minigrad.ops import arithmetic, losses
 from minigrad.ops.op import Array, Op
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -113,16 +114,15 @@ class Graph:
 
     def _about(self, array: Array, source: Node | None, user: Value) -> str:
         """The graph does not record how most constants were made, so this says only what shows."""
-        assert user.op
         if array.base is not None and (
             whole := self.phrases.scope.name_of_tensor(None, array.base)
         ):
             return f"taken from {whole}"
         if (source or array).dtype.kind == "b":
             return "a mask: 1 where a condition holds, and 0 elsewhere"
-        if user.op.name == "cross_entropy" and user.inputs:
+        if user.op is losses.cross_entropy and user.inputs:
             return "the class labels"
-        if user.op.name == "sub" and user.inputs and _is_maximum(array, user.inputs[0].array):
+        if user.op is arithmetic.sub and user.inputs and _is_maximum(array, user.inputs[0].array):
             return "a constant shift, equal to the maximum of what it is subtracted from"
         return "a constant with no name"
 

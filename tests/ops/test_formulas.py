@@ -6,6 +6,7 @@ from helpers import assert_close
 from scipy import special
 from test_every_op import OPS, RULES
 
+from minigrad.ops.families import LINEAR, MOVING, NEVER_A_VIEW
 from minigrad.ops.op import Elementwise, Variadic
 from minigrad.ops.windows import Window
 
@@ -114,3 +115,17 @@ def test_the_formula_gives_the_rule(name, i):
 
 def test_ops_that_are_not_elementwise_say_what_their_step_does():
     assert all(op.note for op in OPS.values() if not isinstance(op, Elementwise))
+
+
+@pytest.mark.parametrize("name", sorted(OPS))
+def test_what_an_ops_families_say_of_it_is_true(name):
+    op = OPS[name]
+    g, out, inputs, params, _ = scene(op)
+    if op in NEVER_A_VIEW:
+        assert not any(np.shares_memory(out, x) for x in inputs)
+    if op in MOVING:
+        assert np.isin(out, inputs[0]).all()
+    if op in LINEAR:
+        elsewhere = [x**2 for x in inputs]
+        there = op.backward(0, g, op(*elsewhere, **params), elsewhere, params)
+        assert_close(there, op.backward(0, g, out, inputs, params))

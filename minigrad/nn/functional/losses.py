@@ -11,7 +11,7 @@ from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn.functional.logits import expect_logits
 from minigrad.ops import losses, sigmoids, validation
-from minigrad.ops.arithmetic import weigh
+from minigrad.ops.losses import weigh
 from minigrad.surface.creation import as_tensor, as_tensors
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from minigrad.engine.errors import describe, unsupported
-from minigrad.ops import arithmetic, exponential, logic, piecewise, sigmoids
+from minigrad.ops import arithmetic, exponential, logic, piecewise, powers, sigmoids
 from minigrad.ops.op import NO_PARAMS
 from minigrad.surface.methods.shortcut import operator_for
 
@@ -46,7 +46,7 @@ class ElementwiseMaths:
         return piecewise.remainder(other, self)
 
     def __rpow__(self: Tensor, other: TensorLike) -> Tensor:
-        return arithmetic.pow(other, self)
+        return powers.pow(other, self)
 
     def __pos__(self: Tensor) -> Tensor:
         return self
@@ -71,10 +71,10 @@ class ElementwiseMaths:
     def pow(self: Tensor, exponent: TensorLike) -> Tensor:
         """self to the power `exponent`."""
         if type(exponent) is int:
-            return arithmetic.power(self, n=exponent)
+            return powers.power(self, n=exponent)
         if type(exponent) is float:
-            return arithmetic.power(self._floats(), n=exponent)
-        return arithmetic.pow(self, exponent)
+            return powers.power(self._floats(), n=exponent)
+        return powers.pow(self, exponent)
 
     def neg(self: Tensor) -> Tensor:
         """−x."""
@@ -104,11 +104,11 @@ class ElementwiseMaths:
 
     def sqrt(self: Tensor) -> Tensor:
         """√x."""
-        return arithmetic.sqrt(self)
+        return powers.sqrt(self)
 
     def square(self: Tensor) -> Tensor:
         """x²."""
-        return arithmetic.square(self)
+        return powers.square(self)
 
     def exp(self: Tensor) -> Tensor:
         """eˣ."""

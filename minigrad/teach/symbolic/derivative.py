@@ -10,11 +10,12 @@ import numpy as np
 import sympy
 
 from minigrad.notation.formulas import Chained, Entry, Partial, joined, symbol
+from minigrad.ops.families import OVER_CLASSES
 from minigrad.ops.op import Elementwise
 from minigrad.teach.links import Link, downstream, links_from
 from minigrad.teach.steps import Line
 from minigrad.teach.symbolic import algebra
-from minigrad.teach.symbolic.entries import AXES, SOFTMAXES, Entries, at, long_axes
+from minigrad.teach.symbolic.entries import AXES, Entries, at, long_axes
 from minigrad.teach.symbolic.vocabulary import Expr, as_tree, evaluate
 from minigrad.teach.values import Value
 from minigrad.teach.working import Working
@@ -159,7 +160,7 @@ class Derivative:
         by_length: dict[int, list[Expr]] = defaultdict(list)
         spare = list(self.alphabet)
         for value in path:
-            if value.op and value.op.name in SOFTMAXES and sympy.Symbol("k") in spare:
+            if value.op in OVER_CLASSES and sympy.Symbol("k") in spare:
                 spare.remove(k := sympy.Symbol("k"))
                 by_length[value.inputs[0].array.shape[value.params.get("axis", 1)]].append(k)
         chosen = {}

@@ -12,17 +12,20 @@ import numpy as np
 import sympy
 
 from minigrad.notation.printing import text
+from minigrad.ops import indexing, losses, reductions
+from minigrad.ops.families import OVER_CLASSES
 from minigrad.ops.op import Array, Elementwise, Shape
-from minigrad.ops.products import linear
-from minigrad.ops.softmax import softmax
+from minigrad.ops.products import dot, einsum, linear, matmul, matvec, vecmat
+from minigrad.ops.shapes import permute, reshape
+from minigrad.ops.softmax import log_softmax, logsumexp, softmax
 from minigrad.teach.symbolic import algebra
 from minigrad.teach.symbolic.vocabulary import Expr, exact, read
 from minigrad.teach.values import Value
 
 AXES = [sympy.Dummy(f"axis{k}") for k in range(32)]
-PRODUCTS = {"dot": "k,k->", "matvec": "ik,k->i", "vecmat": "k,kj->j", "matmul": "ik,kj->ij"}
-SUMS = {"sum", "mean", "einsum", "permute", "reshape", "index", "linear", *PRODUCTS}
-SOFTMAXES = {"softmax", "log_softmax", "logsumexp", "cross_entropy"}
+EQUATIONS = {dot: "k,k->", matvec: "ik,k->i", vecmat: "k,kj->j", matmul: "ik,kj->ij", einsum: ""}
+# Each entry of their result is a sum of products of their inputs' entries.
+SUMS = {reductions.sum, reductions.mean, permute, reshape, indexing.index, linear, *EQUATIONS}
 
 
 class Indices(NamedTuple):
@@ -56,35 +59,30 @@ def cannot(value: Value, why: str = "") -> NotImplementedError:
 
 def indices_of(value: Value) -> Indices:
     assert value.op
-    op, params, shape = value.op.name, value.params, value.array.shape
+    op, params, shape = value.op, value.params, value.array.shape
     shapes = [x.array.shape for x in value.inputs]
     out, first = _fresh(shape), _fresh(shapes[0])
-    if isinstance(value.op, Elementwise) or op in ("softmax", "log_softmax"):
+    if isinstance(value.op, Elementwise) or op in (softmax, log_softmax):
         inputs = [out[len(out) - len(s) :] for s in shapes]
-    elif op in ("sum", "mean", "logsumexp"):
+    elif op in (reductions.sum, reductions.mean, logsumexp):
         summed = np.atleast_1d(params["axis"])
-        out = (
-            out
-            if 0 in shape
-            else [x for k, x in enumerate(first) if params["keepdims"] or k not in summed]
-        )
+        if 0 not in shape:
+            out = [x for k, x in enumerate(first) if params["keepdims"] or k not in summed]
         inputs = [first]
-    elif op == "cross_entropy":
+    elif op is losses.cross_entropy:
         inputs = [first, first[:1]]
-    elif op == "linear":
+    elif op is linear:
         inputs = [[out[0], first[1]], [out[1], first[1]], out[2 - len(shapes[2]) :]]
-    elif op == "permute":
+    elif op is permute:
         out, inputs = [first[k] for k in params["axes"]], [first]
-    elif op == "reshape" and long_axes(shape, shape) == long_axes(shapes[0], shapes[0]):
+    elif op is reshape and long_axes(shape, shape) == long_axes(shapes[0], shapes[0]):
         kept = iter(long_axes(first, shapes[0]))
-        out, inputs = (
-            [x if n == 1 else next(kept) for x, n in zip(out, shape, strict=True)],
-            [first],
-        )
-    elif op == "index":
+        out = [x if n == 1 else next(kept) for x, n in zip(out, shape, strict=True)]
+        inputs = [first]
+    elif op is indexing.index:
         out, inputs = _indexed(value, first)
-    elif op == "einsum" or op in PRODUCTS:
-        left, _, result = PRODUCTS.get(op, "").partition("->")
+    elif op in EQUATIONS:
+        left, _, result = EQUATIONS[op].partition("->")
         terms, result = params.get("terms", left.split(",")), params.get("result", result)
         letters = {c: sympy.Dummy() for c in "".join(terms)}
         stack = out[: len(out) - len(result)]
@@ -109,11 +107,8 @@ def _fresh(shape: Shape) -> list[Expr]:
 
 def _indexed(value: Value, own: list[Expr]) -> tuple[list[Expr], list[list[Expr]]]:
     """Whole numbers, whole axes and new axes."""
-    key, shape, arrays = (
-        list(value.params["key"]),
-        value.inputs[0].array.shape,
-        iter(value.inputs[1:]),
-    )
+    key, shape = list(value.params["key"]), value.inputs[0].array.shape
+    arrays = iter(value.inputs[1:])
     used = sum(part is not None and part is not ... for part in key)
     gap = key.index(...) if ... in key else len(key)
     key[gap : gap + 1] = [slice(None)] * (len(shape) - used)
@@ -183,7 +178,7 @@ class Entries:
         lengths = indices.lengths
         if value.op is linear and i == 2:  # the bias is outside the product's sum
             term, lengths = g, {x: n for x, n in lengths.items() if x in indices.out}
-        elif value.op.name in SUMS:
+        elif value.op in SUMS:
             term = g * self._multiplied(value, indices, without=i)
         else:
             term = self._read(value, indices, value.op.rules[i].formula, g)
@@ -198,7 +193,7 @@ class Entries:
     def _definition(self, value: Value) -> Expr:
         assert value.op
         indices = indices_of(value)
-        if value.op.name in SUMS:
+        if value.op in SUMS:
             summed = {x: n for x, n in indices.lengths.items() if x not in indices.out}
             expr = self.total(self._multiplied(value, indices), summed)
             if value.op is linear:
@@ -222,7 +217,7 @@ class Entries:
         for name, x, own in zip(value.op.inputs, value.inputs, indices.inputs, strict=False):
             names[name] = functools.partial(lambda x, own: at(self.entry(x), own), x, own)
         names |= {"out": lambda: at(self.entry(value), indices.out), "g": lambda: g}
-        words = self._softmax_words(value, indices) if value.op.name in SOFTMAXES else {}
+        words = self._softmax_words(value, indices) if value.op in OVER_CLASSES else {}
         try:
             return read(formula, names, **words)
         except KeyError:
@@ -243,9 +238,8 @@ class Entries:
             labels = value.inputs[1]
             name = self._new_name("p", labels)
             alone = labels.array.size == 1 and not labels.named
-            self.remarks[f"{name} = one_hot({labels.array.item() if alone else labels.name})."] = (
-                None
-            )
+            shown = labels.array.item() if alone else labels.name
+            self.remarks[f"{name} = one_hot({shown})."] = None
             return at(self.symbol(name, labels.array[:, None] == np.arange(classes)), own)
 
         q = at(self._softmax_of(z, axis), own)
@@ -266,12 +260,8 @@ class Entries:
             if q.op is softmax and q.inputs[0] is z and q.params["axis"] == axis:
                 return self.entry(q)
         name, of = self._new_name("q", (z, axis)), z
-        while (
-            not of.named
-            and of.op
-            and of.op.name in ("reshape", "index")
-            and of.inputs[0].array.size == z.array.size
-        ):
+        reshaping = (reshape, indexing.index)
+        while not of.named and of.op in reshaping and of.inputs[0].array.size == z.array.size:
             of = of.inputs[0]
         self.remarks[f"{name} = softmax({text(of.term(4))})."] = None
         self._moving[name] = _class_index(z.array, axis)
