@@ -12,7 +12,8 @@ from typing import Any
 _SURFACE = (
     "creation", "devices", "einsum", "functions", "generator", "random", "methods",
     "methods.comparisons", "methods.conversions", "methods.elementwise", "methods.gradients",
-    "methods.indexing", "methods.numpy_protocol", "methods.ordering", "methods.products",
+    "methods.indexing", "methods.numpy_protocol", "methods.ordering", "methods.pickling",
+    "methods.products",
     "methods.reductions", "methods.shapes", "methods.updates",
 )  # fmt: skip
 MOVED = {f"engine.{name}": f"surface.{name}" for name in _SURFACE}

@@ -91,11 +91,8 @@ def _encoded(x: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     if isinstance(x, bool | int | float | str | None):
         return x
     if isinstance(x, Mapping):
-        return {
-            "dict": [
-                [_encoded(k, path, arrays), _encoded(v, (*path, k), arrays)] for k, v in x.items()
-            ]
-        }
+        pairs = [[_encoded(k, path, arrays), _encoded(v, (*path, k), arrays)] for k, v in x.items()]
+        return {"dict": pairs}
     if isinstance(x, list | tuple):
         items = [_encoded(item, (*path, k), arrays) for k, item in enumerate(x)]
         return items if isinstance(x, list) else {"tuple": items}

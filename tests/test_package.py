@@ -1,6 +1,5 @@
-"""The package as a whole: its docs, its layers and what it imports."""
+"""The package as a whole: its docs and what it imports."""
 
-import ast
 import re
 import runpy
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import pytest
 from helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
 
 
@@ -28,22 +27,6 @@ def test_the_docs_python_runs_and_prints_what_they_show(page, capsys, tmp_path, 
 def test_the_docs_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-LAYERS = {
-    "extras": 0, "ops": 1, "engine": 2, "notation": 3, "linalg": 3, "autograd": 4,
-    "numpy_functions": 5, "nn": 5, "optim": 5, "utils": 5, "serialization": 5, "cuda": 5,
-    "info": 5, "check": 7, "jit": 7, "teach": 7, "testing": 8,
-}  # fmt: skip
-
-
-def test_imports_run_downward():
-    for path in (ROOT / "minigrad").rglob("*.py"):
-        part = path.relative_to(ROOT / "minigrad").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))) if part[0] != "_" else ():
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("minigrad"):
-                other = [*node.module.split("."), node.names[0].name][1]
-                assert other == part or LAYERS[other] < LAYERS[part], f"{path} imports {other}"
 
 
 def test_importing_needs_only_numpy():

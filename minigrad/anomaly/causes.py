@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.engine.backward import unbroadcast
 from minigrad.engine.graph import Node, ancestors
 from minigrad.engine.origins import origin_of
-from minigrad.notation.figures import figure
+from minigrad.notation.figures import figure, first_few
 from minigrad.notation.phrases import Made, Phrases, made
 from minigrad.notation.printing import text
 from minigrad.ops import arithmetic, exponential, piecewise, powers, sigmoids
@@ -126,7 +126,7 @@ class Trail:
         if any(map(is_new, parts)):
             return f"a share is too large for {node.dtype}, so {outcome}; {cure}"
         if is_new(sum(parts)):
-            terms = ", ".join(map(figure, parts[:4])) + ", …" * (len(parts) > 4)
+            terms = first_few(list(map(figure, parts)), 4)
             return f"the shares of {len(parts)} paths ({terms}) are added, so {outcome}; {cure}"
         return f"after its hook, {outcome}; mend the hook" if node.hooks else None
 

@@ -1,22 +1,24 @@
 """Stopping at the op that first makes a NaN or an infinity."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.anomaly.causes import MASKED_TARGET, Trail, forward_fault, masked_target
-from minigrad.engine.backward import Observer
+from minigrad.engine.backward import differentiate
 from minigrad.engine.dtypes import promoted
-from minigrad.engine.errors import callers_frame, unsupported
-from minigrad.engine.graph import Node, ancestors, now
+from minigrad.engine.errors import callers_frame, place_of, unsupported
+from minigrad.engine.graph import Node, Wanted, ancestors, now
+from minigrad.engine.mode import Mode
 from minigrad.engine.origins import Origin, sources_of
-from minigrad.engine.tensor import Tensor, TensorLike, run_backward
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.printing import text
-from minigrad.notation.scope import callers_scope, place_of
-from minigrad.ops.op import Op, Value
+from minigrad.notation.scope import callers_scope
+from minigrad.ops.op import Op, Params, Value
 
 UNKNOWN = ("A line outside detect_anomaly", ())
 
@@ -28,16 +30,20 @@ def detect_anomaly(check_nan: bool = True) -> Watched:
     error gives your line, the entry, the cause and the cure. A −inf mask is no anomaly.
     """
     unsupported("detect_anomaly", check_nan=None if check_nan else False)
-    return Watched(Detector())
+    return Detecting(Detector())
+
+
+class Detecting(Watched):
+    def within(self, outer: Mode) -> Mode:
+        refuse_if_tracing("detect_anomaly's checks", "Put it round the call")
+        return super().within(outer)
 
 
 class Detector(Watcher):
-    def apply(
-        self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
-    ) -> Tensor:
+    def apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
         frame = callers_frame()
         with UNWATCHED, np.errstate(all="ignore"):
-            result = tensor._apply(op, operands, params)
+            result = super().apply(tensor, op, operands, params)
             if not np.isfinite(result._data).all():
                 inputs = promoted(op, operands)
                 step = Origin(op, inputs, sources_of(operands), params, result._data, 0)
@@ -49,12 +55,7 @@ class Detector(Watcher):
         return result
 
     def differentiate(
-        self,
-        outputs: Sequence[Tensor],
-        gradients: Sequence[TensorLike | None],
-        wanted: Collection[Node] | None,
-        on_tensors: bool,
-        observer: Observer | None,
+        self, outputs: Sequence[Tensor], gradients: Sequence[Any], wanted: Wanted, on_tensors: bool
     ) -> tuple[list[Node], dict[Node, Tensor]]:
         for loss in outputs:  # until now, a masked class's term might still have been dropped
             if (node := getattr(loss, "_node", None)) and (step := masked_target(node)):
@@ -92,10 +93,10 @@ class Detector(Watcher):
                 )
             if on_tensors:
                 _stamp(share, f"{_place(node)}, within the gradient of {node.op.name}", start)
-            return observer(node, i, g, share) if observer else share
+            return share
 
         with UNWATCHED:  # a rule may compute an infinity and then not use it
-            nodes, grads = run_backward(outputs, gradients, wanted, on_tensors, check)
+            nodes, grads = differentiate(outputs, gradients, wanted, on_tensors, check)
         for node, grad in grads.items():  # a leaf passes nothing on, so `check` never saw it
             check_arrival(node, grad if on_tensors else grad._data)
         return nodes, grads

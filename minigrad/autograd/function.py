@@ -16,7 +16,8 @@ from minigrad.engine.mode import GradMode, is_grad_enabled, mode
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched, Watcher
 from minigrad.ops.families import USER_DEFINED
-from minigrad.ops.op import Op, Rule, Value, Variadic
+from minigrad.ops.identity import detach
+from minigrad.ops.op import Op, Params, Rule, Value, Variadic
 from minigrad.surface.creation import as_tensor, zeros_like
 from minigrad.surface.functions import cat
 
@@ -89,7 +90,7 @@ class Function:
                 " give each tensor as an argument of its own"
             )
         call = _Call(cls, args)
-        outputs = [y._bare() for y in call.outputs]
+        outputs = [detach(y) for y in call.outputs]
         if call.live and any(call.ctx.needs_input_grad):
             # A node has one value, so several outputs travel through it joined.
             ys = [outputs[k] for k in call.live]
@@ -132,7 +133,7 @@ class _Call:
     def _kept(self, x: Any) -> Any:
         """A saved value, out of reach of later updates."""
         if isinstance(x, Tensor) and not any(x is own for own in (*self.args, *self.outputs)):
-            return x._bare()
+            return detach(x)
         return as_tensor(x) if isinstance(x, np.ndarray) else x
 
     def parted(self, joined: Tensor) -> list[Tensor]:
@@ -148,7 +149,7 @@ class _Call:
         if seen is not g:
             recording, exits = isinstance(g, Tensor) and is_grad_enabled(), _Exits()
             # A tracer must go on seeing each op, and itself refuses to let numbers out.
-            watching = Watched(exits) if recording and not mode.get()[1] else nullcontext()
+            watching = Watched(exits) if recording and not mode.get().watcher else nullcontext()
             with GradMode(recording), watching:
                 given = [as_tensor(x).clone() for x in (g, out, *inputs[:-1])]
                 grads = self._backward(*given)
@@ -196,9 +197,7 @@ class _Exits(Watcher):
     def read(self, tensor: Tensor) -> None:
         self.left |= tensor.is_floating_point()
 
-    def apply(
-        self, tensor: Tensor, op: Op, operands: Sequence[Any], params: dict[str, Any]
-    ) -> Tensor:
+    def apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
         from_numpy = (x for x in operands if isinstance(x, np.ndarray | np.generic))
         self.left |= any(x.dtype.kind == "f" for x in from_numpy)
         return super().apply(tensor, op, operands, params)

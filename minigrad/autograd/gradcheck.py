@@ -10,6 +10,7 @@ from minigrad.autograd import trees
 from minigrad.autograd.tape import gradients
 from minigrad.autograd.transforms import jacobians
 from minigrad.engine.mode import enable_grad
+from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
 from minigrad.surface.creation import tensor
@@ -94,9 +95,10 @@ def _moved(
     func: Callable[..., Any], args: Sequence[Any], x: Tensor, place: tuple[int, ...], step: float
 ) -> list[Array]:
     """The outputs with one entry of x moved. x itself moves, so a module holding it sees that."""
-    original, x._data = x._data, np.array(x._data)
-    x._data[place] += step
+    original, moved = array_of(x), x.numpy().copy()
+    moved[place] += step
+    set_array(x, moved)
     try:
         return [y.numpy() for y in _outputs(func, args)]
     finally:
-        x._data = original
+        set_array(x, original)

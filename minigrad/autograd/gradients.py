@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from minigrad.engine.backward import differentiate
 from minigrad.engine.errors import describe, unsupported
-from minigrad.engine.graph import free
+from minigrad.engine.graph import free, nodes_of
 from minigrad.engine.mode import GradMode
-from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
+from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.surface.creation import zeros_like
 
 

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.autograd import trees
-from minigrad.autograd.stand_ins import StandIn
+from minigrad.engine.backward import differentiate
 from minigrad.engine.errors import describe
-from minigrad.engine.graph import ancestors, now
-from minigrad.engine.mode import GradMode, is_grad_enabled, within_transform
-from minigrad.engine.tensor import Tensor, TensorLike, differentiate, nodes_of
+from minigrad.engine.graph import ancestors, nodes_of, now
+from minigrad.engine.mode import GradMode, is_grad_enabled, mode, within_transform
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.identity import detach
 from minigrad.surface.creation import as_tensor, zeros_like
 
 Argnums: TypeAlias = int | Sequence[int]
@@ -35,9 +36,7 @@ class Tape:
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
         given, recording, start = trees.leaves(primals), is_grad_enabled(), now()
-        for_arrays = [x._stands_for_array for x in given if isinstance(x, Tensor)]
-        self.wants_tensors = within_transform.get() or not all(for_arrays)
-        self.traced = any(for_arrays)
+        self.wants_tensors = within_transform.get() or any(isinstance(x, Tensor) for x in given)
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
         token = within_transform.set(True)
@@ -79,10 +78,11 @@ class Tape:
             keep = x.requires_grad and (attached or self.attached)
             if self.wants_tensors or attached:
                 return x.clone() if keep else x.detach().clone()
-            if not keep and not self.traced:
-                return x.numpy().copy()[()]
-            result = x.clone() if keep else x._bare()
-            result.__class__ = Attached if keep else StandIn
+            if not keep:
+                tracer = mode.get().tracer
+                return tracer.as_array(x) if tracer else x.numpy().copy()[()]
+            result = x.clone()
+            result.__class__ = Attached
             return result
 
         return trees.mapped(export, tree)
@@ -142,7 +142,7 @@ def _variable(x: Any) -> Tensor:
     tensor = floats_only(f"the argument {describe(x)}", x)
     outer = tensor.requires_grad and is_grad_enabled()
     with GradMode(True):
-        variable = (tensor if outer else tensor._bare().requires_grad_()).clone()
+        variable = (tensor if outer else detach(tensor).requires_grad_()).clone()
     variable.name = tensor.name
     return variable
 

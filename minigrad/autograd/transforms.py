@@ -13,6 +13,7 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, gradients, select
+from minigrad.engine.backward import as_gradient
 from minigrad.engine.mode import is_grad_enabled
 from minigrad.engine.tensor import Tensor
 from minigrad.surface.creation import ones_like, zeros
@@ -103,11 +104,10 @@ def jacobians(y: Tensor, inputs: Sequence[Tensor], record: bool = False) -> list
     """∂y/∂x for each of the inputs, of shape y.shape + x.shape."""
     entries = np.arange(y.numel()).reshape(y.shape)
     rows = [gradients([y], [entries == k], inputs, record) for k in entries.flat]
+    if not rows:
+        return [zeros(y.shape + x.shape, dtype=x.dtype) for x in inputs]
     return [
-        (stack([row[i] for row in rows]) if rows else zeros(0, dtype=x.dtype)).reshape(
-            y.shape + x.shape
-        )
-        for i, x in enumerate(inputs)
+        stack([row[i] for row in rows]).reshape(y.shape + x.shape) for i, x in enumerate(inputs)
     ]
 
 
@@ -122,7 +122,7 @@ def _as_arguments(primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 def _shaped_like(model: Any, tree: Any, what: str) -> list[Tensor]:
     parts = zip(trees.leaves(model), trees.leaves_like(model, tree, what), strict=True)
-    return [x._floats()._as_gradient(part) for x, part in parts]
+    return [as_gradient(x._floats(), part) for x, part in parts]
 
 
 def _requires_grad(tensors: Sequence[Tensor]) -> bool:

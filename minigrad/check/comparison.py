@@ -80,10 +80,8 @@ class Comparison:
         """The entry that differs most, of those that differ too much."""
         auto = self.auto[j]
         gap = np.nan_to_num(abs(hand - auto), nan=np.inf) * (hand != auto)
-        if (
-            not self.exactly(j, hand)
-            and not (within := close(hand, auto, self.rtol, self.slack(j))).all()
-        ):
+        within = self.exactly(j, hand) or close(hand, auto, self.rtol, self.slack(j))
+        if not np.all(within):
             gap = np.where(within, -1, gap)
         return tuple(
             map(int, np.unravel_index(np.argmax(gap if gap.any() else abs(auto)), auto.shape))

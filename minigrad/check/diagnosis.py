@@ -51,12 +51,8 @@ class Diagnosis:
         )
         self.slack = np.minimum(self.slack, 1e-3 * largest(self.auto) or np.inf)
         # A replay rounds in its own way. Allow for that, unless it would hide the mistake itself.
-        hidden = (
-            self.hand.shape == self.auto.shape
-            and close(
-                self.hand, self.auto, self.rtol, self.slack + 1e-12 * largest(self.auto)
-            ).all()
-        )
+        fits, slack = self.hand.shape == self.auto.shape, self.slack + 1e-12 * largest(self.auto)
+        hidden = fits and close(self.hand, self.auto, self.rtol, slack).all()
         self.floor = 0 if hidden else 1e-12
         work = sum(np.prod(node.shape, dtype=int) + ENTRIES_PER_NODE for node in self.replay.nodes)
         self.budget = self.cap = int(min(MOST_REPLAYS, MOST_ENTRIES // max(work, 1)))
@@ -103,10 +99,8 @@ class Diagnosis:
                 total = hand.sum(axes)
                 if total.size == auto.size < hand.size and same(total.reshape(auto.shape)):
                     which = f"axis {axes[0]}" if count == 1 else f"axes {axes}"
-                    return Finding(
-                        "unsummed",
-                        f"{shapes}: sum it over {which}, along which the value was broadcast",
-                    )
+                    cure = f"sum it over {which}, along which the value was broadcast"
+                    return Finding("unsummed", f"{shapes}: {cure}")
         if hand.size == auto.size and same(hand.reshape(auto.shape)):
             return Finding("shape", f"has the right numbers, but {shapes}")
         return Finding("unknown", shapes)
@@ -125,24 +119,15 @@ class Diagnosis:
                 part, value = self.auto - without, self.wording.value(node.parents[i])  # type: ignore[arg-type]
                 path = f"the path from {value} through {step}{again}"
                 if without.any() and self._reproduced(without):
-                    return Finding(
-                        "missing-path",
-                        f"leaves out {path}: each use of a value adds to its gradient",
-                    )
-                flipped = (
-                    without - part
-                    if len(edges) == 1
-                    else self._with(edges, lambda node, i, g, share: -share)
-                )
+                    why = "each use of a value adds to its gradient"
+                    return Finding("missing-path", f"leaves out {path}: {why}")
+                flipped = without - part if len(edges) == 1 else self._with(edges, _negated)
                 if not flip and self._reproduced(flipped):
                     flip = Finding("sign", f"has a flipped sign on {path}", -1.0)
                 is_term = without.any() and largest(part) > 1e-9 * largest(self.auto)  # not noise
                 factor = self._multiple(self.hand, part, without) if is_term else None
-                if (
-                    factor
-                    and not rescaled
-                    and (self._is_round(factor) or np.count_nonzero(part) > 2)
-                ):
+                is_telling = factor and (self._is_round(factor) or np.count_nonzero(part) > 2)
+                if factor and is_telling and not rescaled:
                     rescaled = Finding(
                         "scale", f"has a term, {path}, that is {self._times(factor)}", factor
                     )
@@ -172,13 +157,12 @@ class Diagnosis:
         yield from singles + groups if 3 * len(singles) < self.budget else groups + singles
 
     def _with(self, edges: Sequence[Edge], change: Callable[..., Array]) -> Array:
+        def slipping(node: Node, i: int, g: Array, share: Array) -> Array:
+            return change(node, i, g, share) if (node, i) in chosen else share
+
         chosen = set(edges)
         self.budget -= 1
-        return self._picked(
-            self.replay.run(
-                lambda n, i, g, share: change(n, i, g, share) if (n, i) in chosen else share
-            )
-        )
+        return self._picked(self.replay.run(slipping))
 
     def _picked(self, grads: Gradients) -> Array:
         return _joined([grads[j] for j in self.hands])
@@ -196,11 +180,8 @@ class Diagnosis:
 
     def _whole(self, factor: float) -> int | None:
         ratio = max(abs(factor), 1 / abs(factor))
-        return (
-            round(ratio)
-            if ratio < 1e15 and abs(ratio - round(ratio)) <= self.rtol * ratio
-            else None
-        )
+        is_whole = ratio < 1e15 and abs(ratio - round(ratio)) <= self.rtol * ratio
+        return round(ratio) if is_whole else None
 
     def _is_round(self, factor: float) -> bool:
         n = self._whole(factor)
@@ -211,24 +192,23 @@ class Diagnosis:
         size = f"{max(abs(factor), 1 / abs(factor)):.6g} times too {'large' if large else 'small'}"
         if n == 1:
             return "of the wrong sign"
-        return (
-            size
-            + (", and of the wrong sign" if factor < 0 else "")
-            + (self._hint(n, large) if n else "")
-        )
+        sign = ", and of the wrong sign" if factor < 0 else ""
+        return size + sign + (self._hint(n, large) if n else "")
 
     def _hint(self, n: int, large: bool) -> str:
+        if n == 2 and large:
+            return "; is a ½ missing, or a 2 extra?"
         if n == 2:
-            return (
-                "; is a ½ missing, or a 2 extra?"
-                if large
-                else "; is a square's 2 missing, or a ½ extra?"
-            )
+            return "; is a square's 2 missing, or a ½ extra?"
         if counts := self.wording.size(n):
             return f"; {n} is {counts}: " + (
                 "is a 1/N missing?" if large else "is there a 1/N too many, or a mean for a sum?"
             )
         return ""
+
+
+def _negated(node: Node, i: int, g: Array, share: Array) -> Array:
+    return -share
 
 
 def _kind(node: Node | None) -> Any:

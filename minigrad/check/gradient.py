@@ -176,13 +176,8 @@ class _Check:
             place = self.comparison.worst(j, hand if fits else auto)
             alone = np.zeros(auto.shape)
             alone[place] = scale[place]
-            directions = [
-                alone,
-                *(
-                    scale * tolerance.direction(k + 1, auto.shape)
-                    for k in range(DIRECTIONS * (auto.size > 1))
-                ),
-            ]
+            others = range(1, DIRECTIONS + 1) if auto.size > 1 else ()
+            directions = [alone, *(scale * tolerance.direction(k, auto.shape) for k in others)]
             estimates = [
                 self._slope(self.problem.point, self.value, rounding, j, v) for v in directions
             ]
@@ -205,11 +200,8 @@ class _Check:
             if self.customs
             else "does f cut its graph, with detach(), .item(), .numpy() or math?"
         )
-        stance = (
-            "contradict both your formula and"
-            if against_hand
-            else "agree with your formula, and contradict"
-        )
+        both, one = "contradict both your formula and", "agree with your formula, and contradict"
+        stance = both if against_hand else one
         sentence = f"Finite differences {stance} autodiff for {against_auto[0]}: {cause}"
         return GradientReport(
             "mismatch", ended(sentence), "unknown", culprit="both" if against_hand else "autodiff"

@@ -10,8 +10,9 @@ from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, floats_only, positions, select
 from minigrad.check.replay import Replay
 from minigrad.check.tolerance import Gradients, direction, scale_of
+from minigrad.engine.graph import nodes_of
 from minigrad.engine.mode import no_grad
-from minigrad.engine.tensor import Tensor, nodes_of
+from minigrad.engine.tensor import Tensor
 from minigrad.notation.scope import Scope, call_with_scope
 from minigrad.ops.op import Array, Shape
 from minigrad.surface.creation import as_tensor
@@ -37,12 +38,8 @@ class Problem:
         ]
         self.names = [label for i in self.places for label in self.labels[i]]
         self.chosen = tuple(self.args[i] for i in self.places)
-        self.point = [
-            np.asarray(floats_only(name, x).numpy(), np.float64)
-            for name, x in zip(
-                self.names, (np.asarray(x) for x in trees.leaves(self.chosen)), strict=True
-            )
-        ]
+        given = map(floats_only, self.names, map(np.asarray, trees.leaves(self.chosen)))
+        self.point = [np.asarray(x.numpy(), np.float64) for x in given]
         if not sum(x.size for x in self.point):
             raise ValueError("there is nothing to differentiate: the argument is empty")
         self.scales = [scale_of(x) for x in self.point]

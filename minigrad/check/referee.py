@@ -34,7 +34,8 @@ def estimate(
     given an error from all three, and the best one wins.
     """
     noise = 4 * (rounding + EPS * abs(value))
-    tried = attempts([lambda h=h: (h, along(h), along(-h)) for h in STEPS + FINER * far_out])
+    sizes = STEPS + FINER if far_out else STEPS
+    tried = attempts([lambda h=h: (h, along(h), along(-h)) for h in sizes])
     steps = [
         (
             (above - below) / (2 * h),

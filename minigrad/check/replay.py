@@ -9,6 +9,7 @@ from minigrad.autograd.tape import gradients
 from minigrad.engine.backward import Observer, backpropagate
 from minigrad.engine.graph import Node, newest_first
 from minigrad.engine.mode import GradMode
+from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
 from minigrad.surface.creation import zeros
@@ -27,9 +28,7 @@ class Replay:
 
     def edges(self) -> Iterator[Edge]:
         on_path = set(self.nodes)
-        return (
-            (n, i) for n in self.nodes for i, parent in enumerate(n.parents) if parent in on_path
-        )
+        return ((n, i) for n in self.nodes for i, x in enumerate(n.parents) if x in on_path)
 
     def run(
         self, observer: Observer | None = None, nodes: Sequence[Node] | None = None
@@ -44,7 +43,7 @@ class Replay:
 
         nodes = self.targets if nodes is None else nodes
         seeds = {self.root: np.ones(self.root.shape, self.root.dtype)} if self.root else {}
-        found = backpropagate(self.nodes, seeds, set(nodes), observer=watch)
+        found = backpropagate(self.nodes, seeds, set(nodes), None, watch)
         return [np.asarray(found.get(n, np.zeros(n.shape)), np.float64) for n in nodes]
 
     def rounding(self) -> float:
@@ -68,7 +67,7 @@ class Replay:
                     again[parent] = Tensor._wrap(nudge(x)).requires_grad_()
                 inputs.append(Tensor._wrap(x) if parent is None else again[parent])
             again[node] = node.op(*inputs, **node.params)
-            again[node]._data = nudge(again[node]._data)
+            set_array(again[node], nudge(array_of(again[node])))
         if self.root not in again:
             return self.run()
         xs = [again[n] if n in again else zeros(n.shape, requires_grad=True) for n in self.targets]

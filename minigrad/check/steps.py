@@ -12,7 +12,8 @@ from minigrad.check.replay import Replay
 from minigrad.check.report import Step, StepsReport, entry, figure
 from minigrad.check.wording import Wording, ended
 from minigrad.engine.errors import describe
-from minigrad.engine.tensor import Tensor, TensorLike, nodes_of
+from minigrad.engine.graph import nodes_of
+from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.notation.scope import Scope, callers_scope
 from minigrad.ops.op import Array
 
@@ -44,7 +45,9 @@ def _marked(
     wording = Wording(scope, [], replay.nodes)
     rough = any(node.dtype != np.float64 for node in replay.nodes)
     comparison = Comparison(
-        replay, max(rtol, 1e-4 * rough), lambda k, h: replay.rerun(lambda x: _nudged(x, k, h))
+        replay,
+        max(rtol, 1e-4 if rough else 0),
+        lambda k, h: replay.rerun(lambda x: _nudged(x, k, h)),
     )
     marks, table = [], [["worst entry", "by hand", "autodiff", "mark"]]
     hands = [as_gradient(steps[tensor], wording.value(node)) for node, tensor in given]
@@ -93,10 +96,7 @@ def _mark(
     slack = comparison.slack(j) + comparison.rtol * tolerance.largest(follows - comparison.auto[j])
     if (
         hand.shape == follows.shape
-        and (
-            tolerance.close(hand, follows, comparison.rtol, slack)
-            | (np.isnan(hand) & np.isnan(follows))
-        ).all()
+        and np.isclose(hand, follows, comparison.rtol, slack, True).all()
     ):
         return _inherited(name)
     _, finding = diagnose(comparison, {j: hand}, wording)
@@ -104,12 +104,8 @@ def _mark(
 
 
 def _inherited(name: str) -> tuple[str, str, None, None]:
-    return (
-        "inherited",
-        f"Your gradient for {name} follows rightly from an earlier step.",
-        None,
-        None,
-    )
+    sentence = f"Your gradient for {name} follows rightly from an earlier step."
+    return "inherited", sentence, None, None
 
 
 def _nudged(x: Array, k: int, step: float) -> Array:

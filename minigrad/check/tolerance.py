@@ -24,7 +24,7 @@ Gradients = list[Array]
 
 
 def close(ours: Array, theirs: Array, rtol: float, slack: Array = 0.0) -> Array:
-    """Entry by entry, whether `ours` is within rtol·|theirs| + slack of `theirs`."""
+    """Subscripted by entry, whether `ours` is within rtol·|theirs| + slack of `theirs`."""
     return (ours == theirs) | (
         (abs(ours - theirs) <= rtol * abs(theirs) + slack) & np.isfinite(theirs)
     )
@@ -135,9 +135,8 @@ def kinks(
         for h in (1e-7, 1e-9)
     )
     lows, highs = [], []
-    for j, (b, wide, narrow) in enumerate(
-        zip(base, movement(base, far), movement(base, near), strict=True)
-    ):
+    moves = zip(base, movement(base, far), movement(base, near), strict=True)
+    for j, (b, wide, narrow) in enumerate(moves):
         seen = [b, *(grads[j] for grads in near)]
         jumps = (narrow > wide / 2) & (narrow > noise[j] + 1e-6 * max(map(largest, seen)))
         lows.append(np.where(jumps, np.fmin.reduce(seen), b))

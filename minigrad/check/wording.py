@@ -12,10 +12,7 @@ from minigrad.ops.op import Shape
 
 class Wording(Phrases):
     def __init__(
-        self,
-        scope: Scope,
-        shapes: Sequence[tuple[str, Shape]],
-        nodes: Sequence[Node],
+        self, scope: Scope, shapes: Sequence[tuple[str, Shape]], nodes: Sequence[Node]
     ) -> None:
         self.scope, self.shapes, self.nodes = scope, shapes, nodes
 

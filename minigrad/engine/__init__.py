@@ -1,4 +1,4 @@
 """Tensor, the graph that it records, and the backward pass.
 
-Read graph.py, backward.py and tensor.py, in that order; the rest is convenience.
+Read tensor.py, graph.py and backward.py, in that order; docs/engine.md walks through them.
 """

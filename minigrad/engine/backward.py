@@ -1,52 +1,57 @@
 """The backward pass: the chain rule, applied to one node at a time."""
 
+from __future__ import annotations
+
 import functools
+import threading
 from collections.abc import Callable, Collection, Sequence
 from itertools import zip_longest
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from minigrad.engine.graph import Node
-from minigrad.ops.identity import cast
-from minigrad.ops.op import Array, Shape, Value
-from minigrad.ops.reductions import sum
+from minigrad.engine import stale
+from minigrad.engine.errors import describe
+from minigrad.engine.graph import Node, Wanted, newest_first, nodes_of
+from minigrad.engine.mode import mode
+from minigrad.ops import reductions
+from minigrad.ops.identity import cast, clone
+from minigrad.ops.op import Shape, Value
 from minigrad.ops.shapes import reshape
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor, TensorLike
 
 # Sees each step as (node, input's position, ∂L/∂out, that input's share), and returns the share.
 Observer: TypeAlias = Callable[[Node, int, Value, Value], Value]
+adding_to_grads = threading.RLock()  # two threads may share a weight
 
 
 @np.errstate(all="ignore")  # rules compute both sides of a `where`
 def backpropagate(
     nodes: Sequence[Node],
     seeds: dict[Node, Value],
-    wanted: Collection[Node] | None = None,
-    as_tensor: Callable[[Array, Node | None], Value] | None = None,
+    wanted: Collection[Node],
+    wrap: Callable[..., Tensor] | None = None,
     observer: Observer | None = None,
 ) -> dict[Node, Value]:
-    """∂L/∂node for the `wanted` nodes, or else for those whose Tensor is still alive.
+    """∂L/∂node for each `wanted` node. The graph is only read.
 
     `nodes` come newest first, and `seeds` holds the gradients to start from. Rules run on plain
-    arrays, unless `as_tensor` is given. The graph is only read.
+    arrays, unless they are to be recorded: then `wrap` makes each array a Tensor again.
     """
     pending, found, on_path = dict(seeds), {}, set(nodes)
     for node in nodes:
         grad = pending.pop(node)  # complete, because every use of this node is behind us
         for hook in node.hooks:
             grad = hook(grad)
-        if node.tensor() is not None if wanted is None else node in wanted:
+        if node in wanted:
             found[node] = grad
-        op, out, inputs = node.op, node.out, node.inputs
-        if op is None or out is None:
-            continue
-        if as_tensor:
-            out = as_tensor(out, node)
-            inputs = [as_tensor(*pair) for pair in zip_longest(inputs, node.parents)]
+        out, inputs = _as_tensors(node, wrap) if wrap else (node.out, node.inputs)
         for i, parent in enumerate(node.parents):
             if parent not in on_path:
                 continue
-            share = op.backward(i, grad, out, inputs, node.params)
+            share = node.op.backward(i, grad, out, inputs, node.params)  # type: ignore[union-attr]
             if observer:
                 share = observer(node, i, grad, share)
             if share.shape != parent.shape:
@@ -58,14 +63,95 @@ def backpropagate(
     return found
 
 
+def differentiate(
+    outputs: Sequence[Tensor],
+    gradients: Sequence[TensorLike | None],
+    wanted: Wanted = None,
+    on_tensors: bool = False,
+    observer: Observer | None = None,
+) -> tuple[list[Node], dict[Node, Tensor]]:
+    """Run a backward pass that changes nothing. Returns the nodes visited, and the gradients.
+
+    The rules run on Tensors if `on_tensors`, and are then recorded if grad mode is on.
+    """
+    watcher = mode.get().watcher
+    if watcher and not observer:  # it will call us again, with an observer of its own
+        return watcher.differentiate(outputs, gradients, wanted, on_tensors)
+    seeds: dict[Node, Value] = {}
+    for i, root in enumerate(nodes_of(outputs)):
+        seed = _seed(outputs[i], gradients[i], on_tensors)
+        seeds[root] = seeds[root] + seed if root in seeds else seed
+    nodes, wrap = newest_first(seeds, wanted), outputs[0]._wrap
+    if wanted is None:  # then every tensor that is still alive gets its gradient
+        wanted = {node for node in nodes if node.tensor() is not None}
+    grads = backpropagate(nodes, seeds, wanted, wrap if on_tensors else None, observer)
+    for node, grad in grads.items():  # two nodes may share a gradient, and each needs its own
+        grads[node] = clone(grad) if on_tensors else wrap(grad)
+    return nodes, grads
+
+
+def _seed(output: Tensor, gradient: TensorLike | None, on_tensors: bool) -> Value:
+    """∂L/∂output, where the pass starts. By default L is the output itself, and ∂L/∂L = 1."""
+    data = output._data
+    if gradient is not None:
+        given = as_gradient(output, gradient)
+        return given if on_tensors else given._data
+    if data.size != 1:
+        raise RuntimeError(
+            f"backward needs a scalar, but got {describe(output)}."
+            " Reduce it with sum() or mean(), or pass a gradient of that shape"
+        )
+    one = np.ones_like(data) if data.ndim else data.dtype.type(1)
+    return output._convert(one) if on_tensors else one
+
+
+def as_gradient(tensor: Tensor, value: TensorLike) -> Tensor:
+    """`value` as a gradient for this tensor, whose shape and dtype it must have."""
+    gradient = tensor._convert(value, tensor._data.dtype)
+    if (shape := gradient._data.shape) != tensor._data.shape:
+        raise ValueError(f"a gradient for {describe(tensor)} must have that shape, not {shape}")
+    return gradient
+
+
+def add_to_grads(grads: dict[Node, Tensor]) -> None:
+    """Add each node's gradient to the `.grad` of its tensor."""
+    receivers, is_first = [], True
+    for node, grad in grads.items():
+        tensor = node.tensor()
+        # Since the forward pass, a tensor may have been dropped, updated or frozen.
+        if tensor is not None and tensor._node is node and tensor._requires_grad:
+            receivers.append((tensor, grad))
+            is_first = is_first and tensor._grad is None
+    if tracer := mode.get().tracer:
+        tracer.uses_grads([tensor for tensor, _ in receivers], reading=True)
+    if not is_first:
+        stale.before_adding(receivers)  # it warns if a zero_grad was forgotten
+    with adding_to_grads:
+        for tensor, grad in receivers:
+            tensor._grad = grad if tensor._grad is None else _added(tensor._grad, grad)
+
+
+def _added(old: Tensor, grad: Tensor) -> Tensor:
+    total = old + grad
+    if total._requires_grad or old._requires_grad:  # with create_graph, the sum has a graph
+        total._last_use = old._last_use
+        return total
+    old._data = total._data  # whoever holds the old `.grad` still holds the gradient
+    return old
+
+
+def _as_tensors(node: Node, wrap: Callable[..., Tensor]) -> tuple[Tensor, list[Tensor]]:
+    return wrap(node.out, node), [wrap(*pair) for pair in zip_longest(node.inputs, node.parents)]
+
+
+def unbroadcast(grad: Value, shape: Shape) -> Value:
+    """Broadcasting uses an entry many times, so its gradient is the sum over those uses."""
+    total = reductions.sum(grad, axis=broadcast_axes(shape, grad.shape), keepdims=False)
+    return total if total.shape == shape else reshape(total, shape=shape)
+
+
 @functools.lru_cache(maxsize=256)
 def broadcast_axes(shape: Shape, result: Shape) -> Shape:
     """The axes of `result` along which a value of `shape` was repeated."""
     added = len(result) - len(shape)
     return tuple(i for i, n in enumerate(result) if i < added or n != shape[i - added])
-
-
-def unbroadcast(grad: Value, shape: Shape) -> Value:
-    """Broadcasting uses an entry many times, so its gradient is the sum over those uses."""
-    total = sum(grad, axis=broadcast_axes(shape, grad.shape), keepdims=False)
-    return total if total.shape == shape else reshape(total, shape=shape)

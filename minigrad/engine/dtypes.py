@@ -69,7 +69,11 @@ def common_dtype(operands: Sequence[Any], floats: bool = False) -> DType:
         return np.result_type(*wide)
     if floats or any(dtype.kind == "f" for dtype in literal):
         return _default
-    dtype = np.result_type(*([dtype for dtype in firm if dtype.kind != "b"] or firm + literal))
+    integers = [dtype for dtype in firm if dtype.kind != "b"]
+    return _holding_the_literals(np.result_type(*(integers or firm + literal)), operands)
+
+
+def _holding_the_literals(dtype: DType, operands: Sequence[Any]) -> DType:
     if dtype.kind == "b" or dtype == np.int64:
         return dtype
     numbers = [np.asarray(x) for x in operands if is_literal(x)]

@@ -51,6 +51,15 @@ def callers_frame() -> FrameType:
     return frame
 
 
+def place_of(frame: FrameType) -> str:
+    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
+
+
+def refusal(problem: str) -> RuntimeError:
+    """An error that begins with the user's file and line."""
+    return RuntimeError(f"{place_of(callers_frame())}: {problem}")
+
+
 def warn(message: str) -> None:
     """A warning at the user's line, however deep within minigrad we are."""
     frame, level = sys._getframe(), 1

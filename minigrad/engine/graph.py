@@ -6,9 +6,10 @@ import itertools
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
-from minigrad.ops.op import Array, Op, Value
+from minigrad.engine.errors import describe
+from minigrad.ops.op import Array, Op, Operand, Value
 
 _clock = itertools.count()
 _birth = attrgetter("born")
@@ -34,17 +35,20 @@ class Node:
         inputs: Sequence[Array] = (),
         parents: Sequence[Node | None] = (),
         params: Any = None,
+        sources: Sequence[Node | None] = (),
     ) -> None:
         out = tensor._data
         self.tensor = weakref.ref(tensor)
-        self.op, self.inputs, self.params = op, inputs, params
-        self.parents = parents  # one per input; None where the input needs no gradient
-        self.sources = parents  # the same, but also with constants' nodes, which hold their names
-        self.out: Any = out if op else None
-        self.shape, self.dtype = out.shape, out.dtype
+        self.op = op
+        self.inputs = inputs  # the op's arrays
+        self.params = params  # its settings, such as an axis
+        self.out: Any = out if op else None  # its result
+        self.parents = parents  # where each input came from; None if it needs no gradient
+        self.sources = sources  # the same, but also with constants' nodes, which hold their names
+        self.shape, self.dtype = out.shape, out.dtype  # which its gradient must have too
         self.born = next(_clock)
         self.name: str | None = None
-        self.hooks: tuple[Callable[[Value], Value], ...] = ()
+        self.hooks: tuple[Callable[[Value], Value], ...] = ()  # see Tensor.register_hook
 
     @property
     def freed(self) -> bool:
@@ -54,9 +58,36 @@ class Node:
         return f"<{self.op.name if self.op else 'leaf'}>"
 
 
+Wanted: TypeAlias = Collection[Node] | None  # the nodes whose gradients are asked for; None for all
+
+
 def now() -> int:
     """A time later than the birth of every node so far."""
     return next(_clock)
+
+
+def node_of(tensor: Any) -> Node:
+    """A constant is given a node only when it needs one, to hold its name."""
+    if tensor._node is None:
+        tensor._node = Node(tensor)
+    return tensor._node
+
+
+def nodes_of(tensors: Any, role: str = "output") -> list[Node]:
+    """The node of one tensor, or of each in a list. All of them must require grad."""
+    nodes = []
+    for tensor in [tensors] if isinstance(tensors, Operand) else tensors:
+        if not isinstance(tensor, Operand):
+            raise TypeError(f"an {role} to differentiate must be a Tensor, not {describe(tensor)}")
+        if not tensor._requires_grad:
+            raise RuntimeError(
+                f"the {role}, {describe(tensor)}, does not require grad. Set requires_grad=True on"
+                " the leaves before computing with them, outside no_grad and without detach()"
+            )
+        nodes.append(tensor._node)
+    if not nodes:
+        raise ValueError(f"there is no {role} to differentiate: the list is empty")
+    return nodes
 
 
 def ancestors(roots: Iterable[Node], through: Callable[[Node], bool] | None = None) -> list[Node]:
@@ -72,7 +103,7 @@ def ancestors(roots: Iterable[Node], through: Callable[[Node], bool] | None = No
     return nodes
 
 
-def newest_first(roots: Iterable[Node], wanted: Collection[Node] | None = None) -> list[Node]:
+def newest_first(roots: Iterable[Node], wanted: Wanted = None) -> list[Node]:
     """The nodes behind `roots`, or only those on a path from a `wanted` node to a root.
 
     A value is made before it is used. So in this order, each node comes after all its uses.
@@ -106,7 +137,7 @@ def _freed(node: Node) -> Exception:
     )
 
 
-def free(nodes: Collection[Node], wanted: Collection[Node] | None = None) -> None:
+def free(nodes: Collection[Node], wanted: Wanted = None) -> None:
     """Let go of the arrays that a backward pass over `nodes` has used."""
     if wanted is not None:  # where the pass stopped, it used nothing
         visited = set(nodes)

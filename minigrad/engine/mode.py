@@ -6,13 +6,28 @@ import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+if TYPE_CHECKING:
+    from minigrad.engine.tracing import Tracing
+    from minigrad.engine.watching import Watcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-# Whether to record; the Watcher, if there is one; and the mode to go back to.
-mode: ContextVar[tuple[bool, Any, Any]] = ContextVar("mode", default=(True, None, None))
+class Mode:
+    __slots__ = ("is_ordinary", "outer", "recording", "tracer", "watcher")
+
+    def __init__(
+        self, recording: bool, watcher: Watcher | None, tracer: Tracing | None, outer: Any
+    ) -> None:
+        self.recording = recording  # false under no_grad
+        self.watcher, self.tracer = watcher, tracer
+        self.is_ordinary = recording and not watcher
+        self.outer = outer  # the mode to go back to
+
+
+mode = ContextVar("mode", default=Mode(True, None, None, None))  # noqa: B039 (never changed)
 # Whether we are inside a function that mg.grad or the like is differentiating.
 within_transform = ContextVar("within_transform", default=False)
 
@@ -20,11 +35,14 @@ within_transform = ContextVar("within_transform", default=False)
 class Block:
     """A `with` block, or a decorator, that changes the mode."""
 
-    def __enter__(self) -> None:
+    def within(self, outer: Mode) -> Mode:
         raise NotImplementedError
 
+    def __enter__(self) -> None:
+        mode.set(self.within(mode.get()))
+
     def __exit__(self, *exception: object) -> None:
-        mode.set(mode.get()[2])
+        mode.set(mode.get().outer)
 
     def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -63,9 +81,8 @@ class GradMode(Block):
     def __init__(self, recording: bool) -> None:
         self.recording = recording
 
-    def __enter__(self) -> None:
-        outer = mode.get()
-        mode.set((self.recording, outer[1], outer))
+    def within(self, outer: Mode) -> Mode:
+        return Mode(self.recording, outer.watcher, outer.tracer, outer)
 
 
 _ON, _OFF = GradMode(True), GradMode(False)
@@ -91,4 +108,4 @@ def enable_grad(function: Any = None, /) -> Any:
 
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded."""
-    return mode.get()[0]
+    return mode.get().recording

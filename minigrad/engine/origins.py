@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from minigrad.engine.graph import Node
-from minigrad.ops.op import Array, Elementwise, Op
+from minigrad.engine.graph import Node, node_of
+from minigrad.ops.op import Array, Elementwise, Op, Operand, Params
 
 # Only short histories of small values are kept, so that a running total holds no memory.
 MOST_STEPS, MOST_ENTRIES = 4, 1024
@@ -16,14 +16,14 @@ class Origin(NamedTuple):
     op: Op
     inputs: Sequence[Array]
     sources: Sequence[Node | None]
-    params: dict[str, Any]
+    params: Params
     out: Array
     steps: int
 
 
 def sources_of(operands: Sequence[Any]) -> list[Node | None]:
     """Each tensor's node. It still says which tensor this was if the op had to convert it."""
-    return [x._own_node() if hasattr(x, "_node") else None for x in operands]
+    return [node_of(x) if isinstance(x, Operand) else None for x in operands]
 
 
 def origin_of(node: Node | None, value: Array) -> Origin | None:
@@ -33,7 +33,7 @@ def origin_of(node: Node | None, value: Array) -> Origin | None:
 
 
 def remember(
-    result: Any, op: Op, operands: Sequence[Any], inputs: Sequence[Array], params: dict[str, Any]
+    result: Any, op: Op, operands: Sequence[Any], inputs: Sequence[Array], params: Params
 ) -> None:
     if isinstance(op, Elementwise) and 0 < result._data.size <= MOST_ENTRIES:
         sources = sources_of(operands)

@@ -1,35 +1,46 @@
-"""Noticing a forgotten zero_grad: a backward that adds to gradients which a step has used.
+"""Noticing a forgotten zero_grad: a backward that adds to gradients which a step has used."""
 
-A gradient's `_spent` is None, the array that a step used, ADDED_TO or WARNED.
-"""
+from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minigrad.engine.errors import warn
 
-ADDED_TO, WARNED = "added to", "warned"
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor
+
+# A gradient's `_last_use` is None, the array that an optimizer step read, or one of these marks.
+ADDED_TO, WARNED = "added to after a step", "warned about"
+LastUse: TypeAlias = Any
 ADVICE = "Call optimizer.zero_grad() between each step and the next backward"
 
 
-def before_adding(leaves: list[Any]) -> None:
-    """These leaves are about to receive gradients."""
-    grads = [leaf._grad for leaf in leaves]
-    # A GAN's generator passes its gradient through a spent discriminator, which is zeroed later.
-    # So unless every leaf is spent, wait and see whether a step uses the sum.
-    at_once = all(g is not None and g._spent is g._data for g in grads)
+def before_adding(receivers: list[tuple[Tensor, Tensor]]) -> None:
+    """Each tensor is about to receive the gradient beside it."""
+    grads: list[Any] = [tensor._grad for tensor, _ in receivers if tensor.is_leaf]
+    # A GAN's generator passes its gradient through the discriminator, which is zeroed only later.
+    # So unless a step has used every one of them, wait and see whether a step uses the sum.
+    at_once = all(g is not None and g._last_use is g._data for g in grads)
     if at_once and any(g._data.any() for g in grads):
         warn(f"this backward adds to gradients that an optimizer step has already used. {ADVICE}")
     for grad in grads:
-        if grad is not None and grad._spent is not WARNED:
-            is_spent = grad._spent is grad._data or grad._spent is ADDED_TO
-            grad._spent = (
-                (WARNED if at_once else ADDED_TO) if is_spent and grad._data.any() else None
-            )
+        if grad is not None and grad._last_use is not WARNED:
+            was_used = grad._last_use is grad._data or grad._last_use is ADDED_TO
+            mark = WARNED if at_once else ADDED_TO
+            grad._last_use = mark if was_used and grad._data.any() else None
 
 
-def before_step(grads: list[Any]) -> None:
+def before_step(grads: Iterable[Tensor]) -> None:
     """A step is about to use these gradients."""
-    if grads and any(g._spent is ADDED_TO and g._data.any() for g in grads):
+    marked = [grad for grad in grads if grad._last_use is not None]
+    if marked and any(g._last_use is ADDED_TO and g._data.any() for g in marked):
         warn(f"this step uses gradients to which a backward added after the last step. {ADVICE}")
-        for grad in grads:
-            grad._spent = WARNED
+        for grad in marked:
+            grad._last_use = WARNED
+
+
+def after_step(grads: Iterable[Tensor]) -> None:
+    for grad in grads:
+        if grad._last_use is not WARNED:
+            grad._last_use = grad._data

@@ -1,35 +1,45 @@
-"""Tensor's core: applying an op, and asking for gradients. Its other methods are in methods/."""
+"""A Tensor is an array, and a note of how it was computed. Here an op is applied and recorded."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Collection, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from minigrad.engine import stale
-from minigrad.engine.backward import Observer, backpropagate
-from minigrad.engine.dtypes import get_default_dtype, own_array, promoted
-from minigrad.engine.errors import describe, failed
-from minigrad.engine.graph import Node, free, newest_first
+from minigrad.engine.attributes import Attributes
+from minigrad.engine.backward import add_to_grads, differentiate
+from minigrad.engine.dtypes import DType, own_array, promoted
+from minigrad.engine.errors import failed
+from minigrad.engine.graph import Node, free, nodes_of
 from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.origins import remember, sources_of
-from minigrad.ops.op import Array, Op, Value
+from minigrad.ops.arithmetic import add, div, mul, sub
+from minigrad.ops.op import NO_PARAMS, Array, Op, Operand, Params
 from minigrad.surface.methods import Methods
 
-_new = object.__new__
-_accumulating = threading.Lock()
+if TYPE_CHECKING:
+    from minigrad.engine.stale import LastUse
+    from minigrad.engine.updates import View
+
+Nodes: TypeAlias = list[Node | None]  # one for each operand of an op
 
 
-class Tensor(Methods):
+class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
     """An n-dimensional array that remembers how it was computed.
 
     Its array is never written to. An update points the Tensor at a new array, and any graph that
     used the old one keeps it. `Tensor(data)` makes floats; `mg.tensor(data)` keeps integers too.
     """
 
-    __slots__ = ()  # the fields are listed in methods/fields.py
+    __slots__ = ("__weakref__", "_data", "_grad", "_last_use", "_node", "_requires_grad", "_view")
+    _data: Array  # its values
+    _grad: Tensor | None  # ∂L/∂self, once a backward pass has reached it
+    _requires_grad: bool  # whether the ops that use it are recorded
+    _node: Node | None  # its place in the graph; a constant may have none
+    _view: View | None  # whose memory it would share in PyTorch: see updates.py
+    _last_use: LastUse  # for noticing a forgotten zero_grad: see stale.py
 
     def __init__(
         self,
@@ -39,66 +49,57 @@ class Tensor(Methods):
         requires_grad: bool = False,
         name: str | None = None,
     ) -> None:
-        self._data = own_array(data, dtype)
-        if dtype is None and self._data.dtype.kind != "f":
-            self._data = self._data.astype(get_default_dtype())
-        self._node = self._grad = self._view = None
-        self._requires_grad = False
-        if watcher := mode.get()[1]:
-            watcher.made(self)
+        values = Tensor._convert(np.asarray(data) if isinstance(data, Tensor) else data, dtype)
+        wrap((values._floats() if dtype is None else values)._data, into=self)
         self.requires_grad, self.name = requires_grad, name
 
-    @staticmethod
-    def _wrap(data: Array, node: Node | None = None) -> Tensor:
-        """A Tensor round an array that is already ours."""
-        tensor = _new(Tensor)
-        tensor._data, tensor._node, tensor._requires_grad = data, node, node is not None
-        tensor._grad = tensor._view = None
-        return tensor
+    def __add__(self, other: TensorLike) -> Tensor:
+        return self._arithmetic(add, other)
 
-    def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Tensor:
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return self._arithmetic(sub, other)
+
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return self._arithmetic(mul, other)
+
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return self._arithmetic(div, other)
+
+    def _apply(self, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
         """Run an op's forward, and record it if a gradient may have to pass back through it."""
-        recording, watcher, _ = mode.get()
-        if watcher:
-            return watcher.apply(self, op, operands, params)
-        dtype = self._data.dtype  # self is one of the operands
-        inputs, parents, alike = [], [], dtype.kind == "f"
-        needs_grad = known_constant = False
-        for x in operands:
-            parent = None
-            if alike and (type(x) is float or type(x) is int):
-                x = dtype.type(x)
-            elif isinstance(x, Tensor):
-                if x._requires_grad:
-                    parent, needs_grad = x._node, True
-                elif x._node:
-                    known_constant = True
-                x = x._data
-                alike = alike and (x.dtype is dtype or op.only_first_numeric)
-            else:
-                alike = False
-            inputs.append(x)
-            parents.append(parent)
-        if not alike:  # anything but tensors of one float dtype and Python numbers
-            inputs, known_constant = promoted(op, operands), True
+        current = mode.get()
+        if current.watcher:  # such as detect_anomaly, which looks on and has us do the work
+            return current.watcher.apply(self, op, operands, params)
+        inputs, parents, sources = _unpack(op, operands, self._data.dtype)
         try:
             out = op.forward(*inputs, **params) if params else op.forward(*inputs)
         except (ValueError, IndexError, TypeError) as error:
-            raise failed(op, operands, error) from None
+            raise failed(op, operands, error) from None  # the same error, with names and shapes
         if op.saves:
             out, work = out
             inputs.append(work)
-        result = _new(Tensor)
-        result._data, result._requires_grad = out, False
-        result._node = result._grad = result._view = None
-        if recording and op.differentiable:
-            if needs_grad:
-                result._node = node = Node(result, op, inputs, parents, params)
+        result = wrap(out)
+        if current.recording and op.differentiable:
+            if any(parents):
+                result._node = Node(result, op, inputs, parents, params, sources)
                 result._requires_grad = True
-                if known_constant:
-                    node.sources = sources_of(operands)
             else:
-                remember(result, op, operands, inputs, params)
+                remember(result, op, operands, inputs, params)  # lets explain say 1 − p, not 0.7
+        return result
+
+    def _arithmetic(self, op: Op, other: Any) -> Tensor:
+        """`_apply`, with a short cut for two scalars, where its checks cost more than the op."""
+        a, b, parent = self._data, None, None
+        if self._requires_grad and type(a) is not np.ndarray:
+            if type(other) is float or type(other) is int:
+                b = type(a)(other)
+            elif isinstance(other, Tensor) and other._requires_grad:
+                b, parent = other._data, other._node
+        if type(b) is not type(a) or not mode.get().is_ordinary:
+            return self._apply(op, (self, other), NO_PARAMS)
+        result, parents = wrap(op.forward(a, b)), (self._node, parent)
+        result._node = Node(result, op, (a, b), parents, NO_PARAMS, parents)
+        result._requires_grad = True
         return result
 
     def backward(
@@ -114,92 +115,58 @@ class Tensor(Methods):
         retain_graph: keep the graph for another backward pass.
         create_graph: record this pass, so that the gradients can be differentiated in turn.
         """
-        recording, watcher, _ = mode.get()
-        if create_graph and not recording:
+        if create_graph and not mode.get().recording:  # it overrules no_grad
             return enable_grad(self.backward)(gradient, retain_graph, create_graph, inputs)
         wanted = None if inputs is None else set(nodes_of(inputs, "input"))
         nodes, grads = differentiate([self], [gradient], wanted, create_graph)
-        alive = [
-            (tensor, grad)
-            for node, grad in grads.items()
-            if (tensor := node.tensor()) is not None
-            and tensor._node is node
-            and tensor._requires_grad
-        ]
-        for tensor, _ in alive if watcher else ():
-            watcher.touch_grad(tensor, reading=True)
-        if any([tensor._grad is not None for tensor, _ in alive]):  # noqa: C419 (a list is quicker)
-            stale.before_adding([tensor for tensor, _ in alive if tensor.is_leaf])
-        with _accumulating:  # only now, when nothing more can fail, does any tensor change
-            for tensor, grad in alive:
-                tensor._accumulate(grad)
+        add_to_grads(grads)  # only now, when nothing more can fail, does any tensor change
         if not (create_graph if retain_graph is None else retain_graph):
             free(nodes, wanted)
 
+    @staticmethod
+    def _wrap(data: Array, node: Node | None = None, into: Tensor | None = None) -> Tensor:
+        """A Tensor round an array that is already ours. Every Tensor gets its fields here."""
+        tensor = object.__new__(Tensor) if into is None else into
+        tensor._data, tensor._node, tensor._requires_grad = data, node, node is not None
+        tensor._grad = tensor._view = tensor._last_use = None
+        return tensor
+
+    @staticmethod
+    def _convert(data: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+        """A Tensor as it is, or a new one from a copy of a number, a list or an array."""
+        if isinstance(data, Tensor):
+            return data if dtype is None or dtype is data._data.dtype else data.to(dtype)
+        tracer = mode.get().tracer
+        return tracer.new_tensor(data, dtype) if tracer else wrap(own_array(data, dtype))
+
 
 TensorLike: TypeAlias = Tensor | ArrayLike
+wrap = Tensor._wrap
 
 
-def differentiate(
-    outputs: Sequence[Tensor],
-    gradients: Sequence[TensorLike | None],
-    wanted: Collection[Node] | None = None,
-    on_tensors: bool = False,
-    observer: Observer | None = None,
-) -> tuple[list[Node], dict[Node, Tensor]]:
-    """Run a backward pass that changes nothing. Returns the nodes visited, and the gradients.
+def _unpack(op: Op, operands: Sequence[Any], dtype: DType) -> tuple[list[Array], Nodes, Nodes]:
+    """The operands' arrays; the nodes of those that require grad; and the nodes of all.
 
-    The rules run on Tensors if `on_tensors`, and are then recorded if grad mode is on.
+    This is the fast path, for tensors of one float dtype and Python's numbers.
     """
-    watcher = mode.get()[1]
-    run = watcher.differentiate if watcher else run_backward
-    return run(outputs, gradients, wanted, on_tensors, observer)
+    if dtype.kind != "f":
+        return _unpack_mixed(op, operands)
+    inputs, parents, sources = [], [], []
+    for x in operands:
+        if isinstance(x, Tensor) and (x._data.dtype is dtype or op.only_first_numeric):
+            inputs.append(x._data)
+            parents.append(x._node if x._requires_grad else None)
+            sources.append(x._node)
+        elif type(x) is float or type(x) is int:
+            inputs.append(dtype.type(x))
+            parents.append(None)
+            sources.append(None)
+        else:
+            return _unpack_mixed(op, operands)
+    return inputs, parents, sources
 
 
-def run_backward(
-    outputs: Sequence[Tensor],
-    gradients: Sequence[TensorLike | None],
-    wanted: Collection[Node] | None,
-    on_tensors: bool,
-    observer: Observer | None,
-) -> tuple[list[Node], dict[Node, Tensor]]:
-    seeds: dict[Node, Value] = {}
-    for i, node in enumerate(nodes_of(outputs)):
-        seed = _seed(outputs[i], gradients[i])
-        seed = Tensor._convert(seed) if on_tensors else getattr(seed, "_data", seed)
-        seeds[node] = seeds[node] + seed if node in seeds else seed
-    nodes = newest_first(seeds, wanted)
-    grads = backpropagate(nodes, seeds, wanted, Tensor._wrap if on_tensors else None, observer)
-    for node, grad in grads.items():  # two nodes may share a gradient, and each needs its own
-        grads[node] = grad.clone() if on_tensors else Tensor._wrap(grad)
-    return nodes, grads
-
-
-def nodes_of(tensors: Tensor | Sequence[Tensor], role: str = "output") -> list[Node]:
-    """The graph's node for each tensor, all of which must require grad."""
-    nodes = []
-    for tensor in [tensors] if isinstance(tensors, Tensor) else tensors:
-        if not isinstance(tensor, Tensor):
-            raise TypeError(f"an {role} to differentiate must be a Tensor, not {describe(tensor)}")
-        if tensor._node is None or not tensor._requires_grad:
-            raise RuntimeError(
-                f"the {role}, {describe(tensor)}, does not require grad. Set requires_grad=True on"
-                " the leaves before computing with them, outside no_grad and without detach()"
-            )
-        nodes.append(tensor._node)
-    if not nodes:
-        raise ValueError(f"there is no {role} to differentiate: the list is empty")
-    return nodes
-
-
-def _seed(output: Tensor, gradient: TensorLike | None) -> Value:
-    """∂L/∂output, where the pass starts. By default L is the output itself."""
-    if gradient is None:
-        if output._data.size != 1:
-            raise RuntimeError(
-                f"backward needs a scalar, but got {describe(output)}."
-                " Reduce it with sum() or mean(), or pass a gradient of that shape"
-            )
-        one = output._data.dtype.type(1)
-        return one.reshape(output.shape) if output._data.ndim else one
-    return output._as_gradient(gradient)
+def _unpack_mixed(op: Op, operands: Sequence[Any]) -> tuple[list[Array], Nodes, Nodes]:
+    """The same for any operands: lists and arrays are copied, and all are given one dtype."""
+    parents = [x._node if isinstance(x, Tensor) and x._requires_grad else None for x in operands]
+    return promoted(op, operands), parents, sources_of(operands) if any(parents) else parents

@@ -9,12 +9,14 @@ from typing import Any
 from minigrad.autograd import trees
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import mode, within_transform
+from minigrad.engine.state import state_of
 from minigrad.engine.tensor import Tensor
-from minigrad.jit.entry import EAGER, STALE, Enter
-from minigrad.jit.passes import reuse_memory, without_dead_work
-from minigrad.jit.rehearsal import rehearse
-from minigrad.jit.source import Source
-from minigrad.jit.variables import Reach
+from minigrad.jit.capture.launcher import EAGER, STALE, Launch
+from minigrad.jit.capture.rehearsal import rehearse
+from minigrad.jit.capture.variables import Surroundings
+from minigrad.jit.numpy_backend.source import Source
+from minigrad.jit.passes import without_dead_work
+from minigrad.jit.program import Program
 from minigrad.nn.modules.module import Parameter
 
 MOST_TRACES = 16
@@ -34,7 +36,7 @@ class Compiled:
     def __init__(self, fn: Callable[..., Any]) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._name = fn, getattr(fn, "__name__", type(fn).__name__)
-        self._traces: list[tuple[Enter, str]] = []  # the last one used comes first
+        self._traces: list[tuple[Launch, str]] = []  # the last one used comes first
         self._has_warned = False
 
     @property
@@ -73,10 +75,10 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        recording, watcher, _ = mode.get()
-        if watcher or within_transform.get():  # whoever is watching needs to see each op
+        current = mode.get()
+        if current.watcher or within_transform.get():  # whoever is watching needs to see each op
             return self._fn(*args, **kwargs)
-        traces = self._traces
+        recording, traces = current.recording, self._traces
         for trace in traces:
             if (result := trace[0](recording, args, kwargs)) is not STALE:
                 if trace is not traces[0]:
@@ -105,26 +107,22 @@ def _cannot_be_traced(x: Any) -> bool:
     """An argument with a graph or a hook, or one that a rehearsal would use up."""
     if isinstance(x, Iterator):
         return True
-    if not isinstance(x, Tensor) or isinstance(x, Parameter) or not x._node:
+    if not isinstance(x, Tensor) or isinstance(x, Parameter):
         return False
-    return not x.is_leaf or bool(x._node.hooks)
+    return not x.is_leaf or bool(state_of(x).hooks)
 
 
 def _trace(
     fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Enter, str]:
-    reach = Reach([fn, *trees.leaves((args, kwargs))])
-    entry = rehearse(fn, name, args, kwargs, reach)
-    for variable in reach.variables.values():
+) -> tuple[Launch, str]:
+    around = Surroundings([fn, *trees.leaves((args, kwargs))])
+    tracer, code = rehearse((fn, args, kwargs), name, around)
+    for variable in around.variables.values():
         if variable.is_rebound() or isinstance(variable.value, Iterator):
             warn(f"{name} changes {variable.name}, which happens only when it is traced")
         else:
-            entry.expect(variable)
-    results = list(entry.results.arrays)
-    lines = without_dead_work(entry.tracer.program.lines, results)
-    reuse_memory(lines, results)
-    used = {x for line in lines for x in line.inputs} | set(results)
-    inputs = [var for var in entry.inputs if var in used]
-    inputs.sort(key=lambda var: not hasattr(var.value, "shape"))  # arrays first
-    source = Source(name, inputs, lines, results)
-    return entry.build(source.function, inputs), source.text
+            variable.write(code)
+    inputs = sorted(code.inputs, key=lambda var: var.dtype is None)  # arrays first
+    program = without_dead_work(Program(name, inputs, tracer.simplifier.lines, list(code.results)))
+    source = Source(program)
+    return code.build(source.function, program.inputs, tracer.streams), source.text

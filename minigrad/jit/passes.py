@@ -1,42 +1,58 @@
-"""Making a program cheaper without changing what it computes."""
+"""Making a program cheaper without changing what it computes, whatever back end runs it."""
 
-from collections.abc import Collection
+from typing import Any
 
-from minigrad.jit.program import Line, Var
-from minigrad.jit.spelling import can_overwrite, makes_new_array
+import numpy as np
 
-WORTH_RELEASING = 32_768  # bytes
+from minigrad.jit.program import Line, Program, Var
+from minigrad.ops import arithmetic
+from minigrad.ops.families import RANDOM
+from minigrad.ops.op import Array, Op
+
+MOST_COMPARED = 1024  # entries; larger constants are not searched for twins
 
 
-def without_dead_work(lines: list[Line], results: Collection[Var]) -> list[Line]:
-    needed, kept = set(results), []
-    for line in reversed(lines):
+class Simplifier:
+    """Takes lines one by one, and keeps those that are neither constant nor done before.
+
+    It runs during the trace, because only a value known to be constant may be read in Python.
+    """
+
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self._seen: dict[Any, list[Var]] = {}
+
+    def constant(self, value: Array) -> Var:
+        var = Var(value.shape, value.dtype, value)
+        if value.size > MOST_COMPARED:
+            return var
+        return self._seen.setdefault((value.dtype, value.shape, value.tobytes()), [var])[0]
+
+    def add(self, line: Line, values: tuple[Any, ...]) -> list[Var]:
+        """The variables that stand for the line's outputs, which have just been `values`."""
+        if line.op not in RANDOM and not any(x.varies for x in line.inputs):
+            return [self.constant(value) for value in values]
+        if same := _times_one(line.op, line.inputs, line.outputs[0]):
+            return [same]
+        key = (line.op, *line.inputs, repr(line.params), len(values))
+        if not (line.op.pure and key in self._seen):
+            self._seen[key] = line.outputs
+            self.lines.append(line)
+        return self._seen[key]
+
+
+def _times_one(op: Op, inputs: list[Var], out: Var) -> Var | None:
+    """x, if this is 1 · x. Every backward pass starts with such a product."""
+    for one, x in (inputs, inputs[::-1]) if op is arithmetic.mul else ():
+        if not one.varies and x.shape == out.shape and np.all(one.constant == 1):
+            return x
+    return None
+
+
+def without_dead_work(program: Program) -> Program:
+    needed, kept = set(program.results), []
+    for line in reversed(program.lines):
         if not line.op.pure or not needed.isdisjoint(line.outputs):
             needed.update(line.inputs)
             kept.append(line)
-    return kept[::-1]
-
-
-def reuse_memory(lines: list[Line], results: Collection[Var]) -> None:
-    """Let a line overwrite a temporary that nothing will read again, and release large ones."""
-    last_read = {x: k for k, line in enumerate(lines) for x in line.inputs}
-    last_read |= dict.fromkeys(results, len(lines))
-    # Memory is in use for as long as any view of it is, and any other op may return a view.
-    in_use = dict(last_read)
-    for line in reversed(lines):
-        if not makes_new_array(line):
-            until = max(in_use.get(out, 0) for out in line.outputs)
-            in_use |= {x: max(in_use[x], until) for x in line.inputs}
-    made = {out: line for line in lines for out in line.outputs}
-    for k, line in enumerate(lines):
-        out = line.outputs[0].value
-        for x in line.inputs if can_overwrite(line) and out.ndim else ():
-            ours = x in made and makes_new_array(made[x])
-            if ours and in_use[x] == k and (x.value.shape, x.value.dtype) == (out.shape, out.dtype):
-                line.overwrites = x
-                break
-        line.releases = [
-            x
-            for x in dict.fromkeys(line.inputs)
-            if x in made and last_read[x] == k and getattr(x.value, "nbytes", 0) > WORTH_RELEASING
-        ]
+    return program._replace(inputs=[x for x in program.inputs if x in needed], lines=kept[::-1])

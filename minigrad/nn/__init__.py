@@ -2,29 +2,14 @@
 
 from minigrad.nn import functional, init, utils
 from minigrad.nn.modules.activations import (
-    ELU,
-    GELU,
-    LeakyReLU,
-    LogSoftmax,
-    ReLU,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Tanh,
-)
+    ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh,
+)  # fmt: skip
 from minigrad.nn.modules.basic import Dropout, Embedding, Flatten, Identity, Linear
 from minigrad.nn.modules.containers import ModuleDict, ModuleList, ParameterList, Sequential
 from minigrad.nn.modules.convolution import AvgPool2d, Conv1d, Conv2d, MaxPool2d
 from minigrad.nn.modules.losses import (
-    BCELoss,
-    BCEWithLogitsLoss,
-    CrossEntropyLoss,
-    HuberLoss,
-    KLDivLoss,
-    L1Loss,
-    MSELoss,
-    NLLLoss,
-)
+    BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, KLDivLoss, L1Loss, MSELoss, NLLLoss,
+)  # fmt: skip
 from minigrad.nn.modules.module import Module, Parameter
 from minigrad.nn.modules.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from minigrad.nn.modules.recurrent import GRU, LSTM, RNN

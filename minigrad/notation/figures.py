@@ -29,6 +29,10 @@ def constant(x: float) -> str:
     return f"{start}…{e}{int(power) if e else ''}".replace("-", "−")
 
 
+def first_few(items: list[str], most: int) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "…"])
+
+
 def dimensions(shape: Shape) -> str:
     return "×".join(map(str, shape)) if len(shape) > 1 else f"{shape[0]} entries"
 

@@ -46,7 +46,7 @@ class Numbers(ast.expr):
         self.array, self.brief = np.asarray(array), brief
 
 
-class Entry(ast.expr):
+class Subscripted(ast.expr):
     """x_ij."""
 
     def __init__(self, name: str, indices: Sequence[str]) -> None:

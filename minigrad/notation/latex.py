@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigrad.notation.figures import MOST_ENTRIES, constant, figure, figures, visible
-from minigrad.notation.formulas import Chained, Entry, Numbers, Partial, Total
+from minigrad.notation.formulas import Chained, Numbers, Partial, Subscripted, Total
 from minigrad.notation.printing import ATOM, PRODUCT, SIGNED, Printed, Text
 
 SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
@@ -89,12 +89,12 @@ class Latex(Text):
 
     def Partial(self, node: Partial) -> Printed:
         slope = rf"\frac{{\partial {self(node.of)}}}{{\partial {self(node.by)}}}"
-        role = rf"\text{{ ({node.role})}}" * bool(node.role)
+        role = rf"\text{{ ({node.role})}}" if node.role else ""
         via = rf"\Big|_{{\text{{via }}{self(node.via)}{role}}}" if node.via else ""
-        return slope + via + r"\Big|_{\text{direct}}" * node.direct, PRODUCT
+        return slope + via + (r"\Big|_{\text{direct}}" if node.direct else ""), PRODUCT
 
-    def Entry(self, node: Entry) -> Printed:
-        comma = "," * any(len(index) > 1 for index in node.indices)
+    def Subscripted(self, node: Subscripted) -> Printed:
+        comma = "," if any(len(index) > 1 for index in node.indices) else ""
         return f"{{{self.name(node.name)}_{{{comma.join(node.indices)}}}}}", ATOM
 
     def Total(self, node: Total) -> Printed:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from minigrad.notation.figures import constant, figures, visible
-from minigrad.notation.formulas import Chained, Entry, Numbers, Partial, Total
+from minigrad.notation.formulas import Chained, Numbers, Partial, Subscripted, Total
 
 # How tightly each kind of expression holds together.
 COMPARISON, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
@@ -48,12 +48,12 @@ class Text:
         return text, SIGNED if text.startswith("−") else ATOM
 
     def Partial(self, node: Partial) -> Printed:
-        via = f" via {self(node.via)}" if node.via else " direct" * node.direct
-        via += f" ({node.role})" * bool(node.role)
+        via = f" via {self(node.via)}" if node.via else " direct" if node.direct else ""
+        via += f" ({node.role})" if node.role else ""
         return f"∂{self(node.of)}/∂{self(node.by)}{via}", PRODUCT
 
-    def Entry(self, node: Entry) -> Printed:
-        comma = "," * any(len(index) > 1 for index in node.indices)
+    def Subscripted(self, node: Subscripted) -> Printed:
+        comma = "," if any(len(index) > 1 for index in node.indices) else ""
         return f"{self.name(node.name)}_{comma.join(node.indices)}", ATOM
 
     def Total(self, node: Total) -> Printed:
@@ -83,12 +83,11 @@ class Text:
     def abuts(self, first: ast.expr, left: str, right: str) -> bool:
         """Whether a product reads well with no sign: 2x and q(1 − q), but not loss(1 − q)."""
         last = first.right if isinstance(first, ast.BinOp) and type(first.op) is ast.Mult else first
-        short = isinstance(last, Entry) or len(getattr(last, "id", "..")) == 1
+        short = isinstance(last, Subscripted) or len(getattr(last, "id", "..")) == 1
         if right.startswith("("):
             return short or left.endswith(")") or left.isdigit()
-        return (
-            left.isdigit() and right[0].isalpha() and right[0] != "e" and not right[1:2].isalpha()
-        )
+        is_one_letter = right[0].isalpha() and not right[1:2].isalpha()
+        return left.isdigit() and is_one_letter and right[0] != "e"  # 2e would read as a number
 
     def power(self, base: ast.expr, exponent: ast.expr) -> str:
         raised = self(exponent, ATOM)

@@ -24,9 +24,8 @@ class Scope:
         self._tensors: dict[int, str] = {}
         self._plain: list[tuple[str, Any]] = []
         variables = {**frame.f_locals} if frame else {}
-        variables |= (
-            {k: v for k, v in frame.f_globals.items() if k not in variables} if frame else {}
-        )
+        for name, x in frame.f_globals.items() if frame else ():
+            variables.setdefault(name, x)
         public = [
             (name, x) for name, x in variables.items() if name.isidentifier() and name[0] != "_"
         ]
@@ -63,10 +62,6 @@ class Scope:
 
 def callers_scope() -> Scope:
     return Scope(callers_frame())
-
-
-def place_of(frame: FrameType) -> str:
-    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
 
 
 def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:

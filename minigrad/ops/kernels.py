@@ -21,7 +21,7 @@ def total(x: Array, axis: Shape, keepdims: bool = False) -> Array:
     """x.sum(axis). For a matrix, a product with ones does that several times as fast."""
     if x.ndim == 2 and len(axis) == 1 and (code := x.dtype.char) in "fd":
         if axis[0] == 0 and len(x) <= SMALL:
-            out = ones(len(x), code).dot(x)
+            out = np.dot(ones(len(x), code), x)
             return out[None] if keepdims else out
         if axis[0] == 1 and x.shape[1] <= SMALL:
             out = x.dot(ones(x.shape[1], code))

@@ -16,7 +16,8 @@ from minigrad.ops.families import Family
 Array: TypeAlias = Any  # an ndarray, or the NumPy scalar that stands in for a 0-d one
 Value: TypeAlias = Any  # an Array or a Tensor
 Shape: TypeAlias = tuple[int, ...]
-NO_PARAMS: dict[str, Any] = {}  # shared, so never to be written to
+Params: TypeAlias = dict[str, Any]  # an op's settings, such as an axis
+NO_PARAMS: Params = {}  # shared, so never to be written to
 
 
 class Rule(NamedTuple):
@@ -31,8 +32,10 @@ class Operand:
 
     __slots__ = ()
     _data: Array
+    _node: Any
+    _requires_grad: bool
 
-    def _apply(self, op: Op, operands: Sequence[Any], params: dict[str, Any]) -> Value:
+    def _apply(self, op: Op, operands: Sequence[Any], params: Params) -> Value:
         raise NotImplementedError
 
 
@@ -79,7 +82,7 @@ class Op:
         return out[0] if self.saves else out
 
     def backward(
-        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]
+        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: Params
     ) -> Value:
         """Input i's share of the gradient g."""
         if len(inputs) == 2 and not params:  # the commonest case, and unpacking is slow
@@ -102,6 +105,6 @@ class Variadic(Op):
         self.numeric, self.only_first_numeric = slice(None), False
 
     def backward(
-        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: dict[str, Any]
+        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: Params
     ) -> Value:
         return self.rules[0].compute(g, out, inputs, i, **params)

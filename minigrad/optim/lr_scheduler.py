@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from minigrad.engine.errors import describe
-from minigrad.engine.mode import mode
+from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.optim.optimizer import Optimizer
 
 __all__ = ["LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR"]
@@ -37,8 +37,7 @@ class LRScheduler:
 
     def step(self) -> None:
         """Go on to the next epoch."""
-        if watcher := mode.get()[1]:
-            watcher.side_effect("scheduler.step()")
+        refuse_if_tracing("scheduler.step()")
         added = self.optimizer.param_groups[len(self.base_lrs) :]
         self.base_lrs += [group.setdefault("initial_lr", group["lr"]) for group in added]
         self.last_epoch += 1

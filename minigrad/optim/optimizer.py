@@ -9,7 +9,9 @@ import numpy as np
 from minigrad.engine import stale
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import enable_grad, mode
+from minigrad.engine.state import clear_grads, set_array
 from minigrad.engine.tensor import Tensor
+from minigrad.engine.tracing import about_to_use, refuse_if_tracing
 from minigrad.optim.updates import State, Update
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -42,8 +44,7 @@ class Optimizer:
     @property
     def param_groups(self) -> list[dict[str, Any]]:
         """For each group, its "params" and its settings."""
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self)
         return self._groups
 
     @param_groups.setter
@@ -53,10 +54,9 @@ class Optimizer:
     @property
     def state(self) -> dict[Tensor, State]:
         """For each parameter, its running averages, as NumPy arrays."""
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
-            if hasattr(self, "_update"):
-                watcher.side_effect("reading or changing an optimizer's state")
+        about_to_use(self)
+        if hasattr(self, "_update"):
+            refuse_if_tracing("reading or changing an optimizer's state")
         return self._state
 
     @state.setter
@@ -65,8 +65,7 @@ class Optimizer:
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Optimize these parameters too. One that is listed twice, or tied, is stepped once."""
-        if watcher := mode.get()[1]:
-            watcher.side_effect("building an optimizer")
+        refuse_if_tracing("building an optimizer")
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("give the parameters in a list: a set's order changes from run to run")
@@ -98,22 +97,16 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients. Without this, each backward adds to those of the last step."""
-        if watcher := mode.get()[1]:
-            watcher.consult(self, settings=False)
-        plain = set_to_none and not watcher
+        about_to_use(self, settings=False)
         for group in self._groups:
-            for p in group["params"]:
-                if plain:
-                    p._grad = None
-                else:
-                    p._clear_grad(set_to_none)
+            clear_grads(group["params"], set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` is called first, for its loss."""
         loss = enable_grad(closure)() if closure else None
-        update, state, watcher = type(self)._update, self._state, mode.get()[1]
-        if watcher:
-            update = watcher.stepping(self, update)
+        update, state = type(self)._update, self._state
+        if tracer := mode.get().tracer:
+            update = tracer.stepping(self, update)
         work = [
             (p, group) for group in self._groups for p in group["params"] if p._grad is not None
         ]
@@ -124,12 +117,13 @@ class Optimizer:
                 " after zero_grad() and before step(), and check that the optimizer holds this"
                 " model's parameters"
             )
-        stale.before_step([p._grad for p, _ in work if p._grad._spent is not None])
+        grads = [p._grad for p, _ in work]
+        stale.before_step(grads)
         results = [update(p._data, p._grad._data, state[p], group) for p, group in work]
-        for (p, _), result in zip(work, results, strict=True):  # now that none of them can fail
-            p._data, state[p] = result
-            if p._grad._spent is not stale.WARNED:
-                p._grad._spent = p._grad._data
+        for (p, _), (array, new_state) in zip(work, results, strict=True):  # none can fail now
+            set_array(p, array)
+            state[p] = new_state
+        stale.after_step(grads)
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -189,13 +183,8 @@ class Optimizer:
         return tensor.to(p.dtype)._data.copy() if is_ours else tensor.detach().clone()
 
     def __repr__(self) -> str:
-        groups = (
-            ", ".join(
-                f"{key}={len(value) if key == 'params' else value!r}"
-                for key, value in group.items()
-            )
-            for group in self._groups
-        )
+        counted = ({**group, "params": len(group["params"])} for group in self._groups)
+        groups = (", ".join(f"{key}={x!r}" for key, x in group.items()) for group in counted)
         return f"{type(self).__name__}({'; '.join(groups)})"
 
 

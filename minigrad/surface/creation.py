@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from minigrad.engine.dtypes import as_dtype, common_dtype, is_literal
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.ops.identity import detach
 from minigrad.ops.op import Shape
 from minigrad.surface.arguments import sizes
 from minigrad.surface.devices import Device, on_cpu
@@ -52,17 +53,14 @@ def shape_of(lengths: Sequence[Size], size: Size | None = None) -> Shape:
 def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, nested lists or an array. Takes dtype=, requires_grad= and name=."""
     if isinstance(data, Tensor):  # NumPy refuses one that requires grad, and says why
-        data = np.asarray(data) if data.requires_grad else data._bare()
+        data = np.asarray(data) if data.requires_grad else detach(data)
     return leaf(data, None, **options)
 
 
 def as_tensor(data: TensorLike, dtype: DTypeLike | None = None, device: Device = None) -> Tensor:
     """A Tensor as it is, graph and all; anything else, as by `tensor`."""
-    if isinstance(data, Tensor):
-        if data._stands_for_array:
-            data = data.clone()
-        if dtype is device is None:
-            return data
+    if isinstance(data, Tensor) and dtype is device is None:
+        return data
     on_cpu(device)
     return Tensor._convert(data, dtype)
 
@@ -75,7 +73,7 @@ def as_tensors(*operands: TensorLike) -> list[Tensor]:
 
 def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A copy of the array, in its dtype. Later writes to the array do not reach the tensor."""
-    if not isinstance(ndarray, np.ndarray) and not getattr(ndarray, "_stands_for_array", False):
+    if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy needs an array, not {describe(ndarray)}; use mg.tensor")
     return tensor(ndarray)
 

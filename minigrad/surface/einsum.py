@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.updates import as_view
 from minigrad.ops import products
 from minigrad.surface.creation import as_tensors
 
@@ -34,7 +35,7 @@ def einsum(equation: str, *operands: TensorLike) -> Tensor:
         tensors[i], terms[i] = _diagonals(x, term.replace("...", dots[len(dots) - span :], 1))
     out = products.einsum(*tensors, terms=tuple(terms), result=result.replace("...", dots, 1))
     only_moves = len(tensors) == 1 and out.ndim == tensors[0].ndim  # a view, in PyTorch
-    return as_tensors(*operands)[0]._viewed(out) if only_moves else out
+    return as_view(out, as_tensors(*operands)[0]) if only_moves else out
 
 
 def _diagonals(x: Tensor, term: str) -> tuple[Tensor, str]:

@@ -23,7 +23,7 @@ def _function(
 
     @functools.wraps(method)
     def function(input: Any, *args: Any, **kwargs: Any) -> R:
-        if not isinstance(input, Tensor) or (input._stands_for_array and not binary):
+        if not isinstance(input, Tensor):
             # As on the left of an operator, a number takes the other operand's dtype.
             input = as_tensors(input, *[*args, *kwargs.values()][: 1 if binary else 0])[0]
         return method(input, *args, **kwargs)

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.engine.mode import mode
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.ops.op import Op
 from minigrad.ops.random import Stream, default_stream
 from minigrad.surface.devices import Device, on_cpu
@@ -40,8 +40,7 @@ class Generator:
         return self._restart(rng)
 
     def _restart(self, rng: Any) -> Self:
-        if watcher := mode.get()[1]:
-            watcher.side_effect("seeding a generator")
+        refuse_if_tracing("seeding a generator")
         self._stream._rng = rng
         return self
 

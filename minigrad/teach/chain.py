@@ -13,8 +13,8 @@ from minigrad.notation.printing import text
 from minigrad.ops.op import Array, Elementwise
 from minigrad.teach import rules
 from minigrad.teach.links import Link, chain_rule, links_from
-from minigrad.teach.steps import Line
-from minigrad.teach.values import Value
+from minigrad.teach.quantities import Quantity
+from minigrad.teach.slides import Line
 from minigrad.teach.working import Working
 from minigrad.teach.writing import Written
 
@@ -39,7 +39,7 @@ class Factor(NamedTuple):
 class Chain(Written):
     """`factors` runs from the loss back to w, and `product` is the gradient that they make."""
 
-    def __init__(self, working: Working, w: Value, limit: int) -> None:
+    def __init__(self, working: Working, w: Quantity, limit: int) -> None:
         loss = working.graph.loss
         links = links_from(w, working.graph, limit)
         self.factors: list[Factor] = []
@@ -83,7 +83,7 @@ class Chain(Written):
         return lines
 
 
-def _is_diagonal(step: Value, by: Value) -> bool:
+def _is_diagonal(step: Quantity, by: Quantity) -> bool:
     return isinstance(step.op, Elementwise) and step.array.shape == by.array.shape
 
 
@@ -103,7 +103,7 @@ def _jacobian(link: Link) -> Array | None:
 
 def _formula(link: Link, seed: ast.expr, working: Working) -> ast.expr | None:
     """The same backward pass, on the ops' formulas."""
-    shares: dict[Value, list[ast.expr]] = defaultdict(list, {link.of: [seed]})
+    shares: dict[Quantity, list[ast.expr]] = defaultdict(list, {link.of: [seed]})
     on_link = {link.by, *link.steps}
     for value in reversed([link.by, *link.steps]):
         if len(shares[value]) > MOST_PARTS:

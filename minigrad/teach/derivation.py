@@ -7,8 +7,8 @@ from minigrad.engine.tensor import Tensor
 from minigrad.lazy import require
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import callers_scope
-from minigrad.teach.steps import Line
-from minigrad.teach.values import Graph
+from minigrad.teach.quantities import Graph
+from minigrad.teach.slides import Line
 from minigrad.teach.working import Working
 from minigrad.teach.writing import Written
 

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minigrad.notation.figures import first_few
 from minigrad.notation.formulas import MOST_LISTED
 from minigrad.ops.families import USER_DEFINED
-from minigrad.teach.values import Graph, Value
+from minigrad.teach.quantities import Graph, Quantity
 
 
 class Edge(NamedTuple):
-    source: Value
-    target: Value
+    source: Quantity
+    target: Quantity
     position: int
 
 
@@ -25,7 +26,7 @@ class Excerpt:
         stop = max(start, len(ops) - (limit - start))
         self.early, self.hidden, self.late = ops[:start], ops[start:stop], ops[stop:]
         self.shown, self.limit = {*self.early, *self.late}, limit
-        self.gap = Value(np.zeros(0), f"{len(self.hidden):,} more ops") if self.hidden else None
+        self.gap = Quantity(np.zeros(0), f"{len(self.hidden):,} more ops") if self.hidden else None
         self.edges = [edge for value in self.early for edge in _edges_into(value)]
         late = [edge for value in self.late for edge in _edges_into(value)]
         if self.gap:
@@ -40,14 +41,14 @@ class Excerpt:
 
     def omission(self) -> str:
         counts = Counter(value.op.name for value in self.hidden if value.op).most_common()
-        kinds = ", ".join(f"{n:,} {name}" for name, n in counts[:5]) + ", …" * (len(counts) > 5)
+        kinds = first_few([f"{n:,} {name}" for name, n in counts], 5)
         return (
             f"{len(self.hidden):,} ops are left out here ({kinds}), as the limit is {self.limit}."
             " The gradients include them; pass a larger limit= to see them."
         )
 
 
-def _edges_into(value: Value) -> list[Edge]:
+def _edges_into(value: Quantity) -> list[Edge]:
     inputs = value.inputs[:-1] if value.op in USER_DEFINED else value.inputs
     listed = enumerate(inputs[:MOST_LISTED])
     return list(dict.fromkeys(Edge(box, value, i) for i, x in listed for box in x.mentions()))

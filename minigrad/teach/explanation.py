@@ -15,8 +15,8 @@ from minigrad.teach.chain import Chain
 from minigrad.teach.excerpt import Excerpt
 from minigrad.teach.flow import FlowStep
 from minigrad.teach.picture import Picture
-from minigrad.teach.steps import Step, backward_steps, forward_steps
-from minigrad.teach.values import Graph
+from minigrad.teach.quantities import Graph
+from minigrad.teach.slides import Slide, backward_slides, forward_slides
 from minigrad.teach.working import Working
 
 
@@ -39,14 +39,14 @@ class Explanation:
 
     def __init__(self, graph: Graph, limit: int) -> None:
         self._working, self._excerpt = working, excerpt = Working(graph), Excerpt(graph, limit)
-        self._forward = list(forward_steps(working, excerpt))
-        self._backward = list(backward_steps(working, excerpt))
+        self._forward = list(forward_slides(working, excerpt))
+        self._backward = list(backward_slides(working, excerpt))
         self.anomaly = working.anomaly.message if working.anomaly else None
         if self.anomaly and not any(step.anomaly for step in self._forward + self._backward):
-            self._forward.insert(1, Step(["Among the ops left out:"], anomaly=self.anomaly))
+            self._forward.insert(1, Slide(["Among the ops left out:"], anomaly=self.anomaly))
 
     def __repr__(self) -> str:
-        forward, backward = map(writing.steps_as_text, (self._forward, self._backward))
+        forward, backward = map(writing.slides_as_text, (self._forward, self._backward))
         return "\n".join(
             ["Forward", *forward, "", "Backward: upstream × local = result", *backward]
         )
@@ -79,7 +79,7 @@ class Explanation:
         """The steps, for the body of a document that loads amsmath."""
         phases = {"Forward": self._forward, "Backward": self._backward}
         return "\n".join(
-            f"\\paragraph{{{escaped(name, maths=False)}}}\n{writing.steps_as_latex(steps)}"
+            f"\\paragraph{{{escaped(name, maths=False)}}}\n{writing.slides_as_latex(steps)}"
             for name, steps in phases.items()
         )
 

@@ -12,7 +12,7 @@ from minigrad.ops import exponential, logic, powers
 from minigrad.ops.arithmetic import add, div, mul, sub
 from minigrad.ops.families import ACTIVATION, PRODUCT, REDUCTION
 from minigrad.ops.op import Elementwise, Op
-from minigrad.teach.values import Value
+from minigrad.teach.quantities import Quantity
 from minigrad.teach.working import Working
 
 # 1/(1 + e⁻ˣ), from the outside in
@@ -41,7 +41,7 @@ class FlowStep(NamedTuple):
 
 def flow(working: Working) -> tuple[list[FlowStep], list[Op | None]]:
     """The steps, and the op of each."""
-    depth: dict[Value, int] = {}
+    depth: dict[Quantity, int] = {}
     for value in working.graph.values:
         depth[value] = max((depth[x] + 1 for x in value.inputs if x.node), default=0)
     value = working.graph.loss
@@ -63,12 +63,14 @@ def flow(working: Working) -> tuple[list[FlowStep], list[Op | None]]:
     return steps, ops
 
 
-def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, set[Value]]:
+def _fork_behind(
+    value: Quantity, depth: dict[Quantity, int]
+) -> tuple[Quantity | None, set[Quantity]]:
     """The x from which elementwise branches part to meet in `value`, and the values on them.
 
     One branch of x·σ(x) or where(x > 0, x, 0.01x) carries only part of the gradient, or none.
     """
-    ends, inside = {value}, set[Value]()
+    ends, inside = {value}, set[Quantity]()
     while len(inside) < MOST_IN_ACTIVATION:
         last = max(ends, key=depth.__getitem__)
         if not isinstance(last.op, Elementwise):
@@ -84,12 +86,14 @@ def _fork_behind(value: Value, depth: dict[Value, int]) -> tuple[Value | None, s
     return None, set()
 
 
-def _cause_of_branches(value: Value, x: Value, inside: set[Value], working: Working) -> str:
+def _cause_of_branches(
+    value: Quantity, x: Quantity, inside: set[Quantity], working: Working
+) -> str:
     alone = all(share.value in inside for share in working.arrived[x])
     return "activation" if alone and value.op not in (add, sub) else "other"
 
 
-def _cause(value: Value, x: Value, working: Working) -> str:
+def _cause(value: Quantity, x: Quantity, working: Working) -> str:
     if len(working.arrived[x]) > 1:  # a skip connection, say: the step alone did not do this
         return "other"
     if value.op in ACTIVATION:
@@ -117,12 +121,12 @@ def plot(steps: Sequence[FlowStep], ops: Sequence[Op | None]) -> Any:
                 bars = factors.bar(chosen, logs[chosen, 1], color=colour, label=label)
                 words = [figure(steps[k].factor, 2) for k in chosen]
                 factors.bar_label(
-                    bars, words, fontsize=8, padding=2, rotation=90 * (len(steps) > 16)
+                    bars, words, fontsize=8, padding=2, rotation=90 if len(steps) > 16 else 0
                 )
             else:
                 factors.plot(chosen, logs[chosen, 1], ".", color=colour, label=label)
     if labelled:
-        names = [visible(step.name)[:16] + f" ({step.op})" * bool(step.op) for step in steps]
+        names = [visible(s.name)[:16] + (f" ({s.op})" if s.op else "") for s in steps]
         factors.set_xticks(depths, names, rotation=90, fontsize=9, parse_math=False)
     factors.axhline(0, color="#333a45", linewidth=0.8)
     factors.margins(y=0.25)

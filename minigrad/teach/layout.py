@@ -48,11 +48,7 @@ class Layout:
                 if level not in lanes[source]:
                     lanes[source][level] = Slot(LANE_WIDTH)
                     rows[level].append(lanes[source][level])
-            route = [
-                self.boxes[source],
-                *map(lanes[source].__getitem__, passed),
-                self.boxes[target],
-            ]
+            route = [self.boxes[source], *(lanes[source][k] for k in passed), self.boxes[target]]
             self.routes.append(route)
             for upper, lower in itertools.pairwise(route):
                 if lower not in upper.below:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from minigrad.notation.formulas import Chained, Partial, joined, symbol
-from minigrad.teach.values import Graph, Value
+from minigrad.teach.quantities import Graph, Quantity
 
 MOST_PATHS = 4  # that are spelt out
 
@@ -13,9 +13,9 @@ MOST_PATHS = 4  # that are spelt out
 class Link(NamedTuple):
     """`of` depends on `by` through `steps`, which end at `of` and are otherwise unnamed."""
 
-    of: Value
-    by: Value
-    steps: list[Value]
+    of: Quantity
+    by: Quantity
+    steps: list[Quantity]
     has_detour: bool = False  # from `by` to `of`, through another named value
 
     @property
@@ -23,7 +23,7 @@ class Link(NamedTuple):
         return Partial(symbol(self.of.name), symbol(self.by.name), direct=self.has_detour)
 
 
-def downstream(start: Value, values: list[Value]) -> list[Value]:
+def downstream(start: Quantity, values: list[Quantity]) -> list[Quantity]:
     """Those of the values, which are in the order made, that depend on `start`."""
     reached = {start: None}
     for value in values:
@@ -32,13 +32,13 @@ def downstream(start: Value, values: list[Value]) -> list[Value]:
     return list(reached)[1:]
 
 
-def links_from(w: Value, graph: Graph, most: int) -> list[Link]:
+def links_from(w: Quantity, graph: Graph, most: int) -> list[Link]:
     """The links, from the loss back to w."""
     path = downstream(w, graph.values)
     order = {value: k for k, value in enumerate([w, *path])}
     links: list[Link] = []
     for of in reversed([value for value in path if value.named or value is graph.loss]):
-        between, seen, ends = [of], {of}, list[Value]()
+        between, seen, ends = [of], {of}, list[Quantity]()
         for value in between:  # the list grows as we walk it
             for x in value.inputs:
                 if x in order and x not in seen:
@@ -52,18 +52,18 @@ def links_from(w: Value, graph: Graph, most: int) -> list[Link]:
                 " Name fewer values, or pass a larger limit="
             )
         links += [Link(of, by, downstream(by, between)) for by in ends]
-    reached: dict[Value, set[Value]] = defaultdict(set)  # by one link or more
-    beyond: dict[Value, set[Value]] = defaultdict(set)  # by two or more
+    reached: dict[Quantity, set[Quantity]] = defaultdict(set)  # by one link or more
+    beyond: dict[Quantity, set[Quantity]] = defaultdict(set)  # by two or more
     for link in links:
         beyond[link.by] |= reached[link.of]
         reached[link.by] |= reached[link.of] | {link.of}
     return [link._replace(has_detour=link.of in beyond[link.by]) for link in links]
 
 
-def chain_rule(links: list[Link], w: Value, loss: Value) -> ast.expr | str:
+def chain_rule(links: list[Link], w: Quantity, loss: Quantity) -> ast.expr | str:
     """The sum over paths of the product of their factors; or if there are many, that in words."""
     counts = {loss: 1}
-    paths: dict[Value, list[list[ast.expr]]] = {loss: [[]]}
+    paths: dict[Quantity, list[list[ast.expr]]] = {loss: [[]]}
     for link in links:
         counts[link.by] = counts.get(link.by, 0) + counts[link.of]
         longer = [[*path, link.slope] for path in paths[link.of]]

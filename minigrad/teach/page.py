@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from minigrad.notation.figures import visible
 from minigrad.notation.printing import text
 from minigrad.teach.picture import Picture, asset
-from minigrad.teach.steps import Line, Step
+from minigrad.teach.slides import Line, Slide
 from minigrad.teach.writing import sides
 
 
-def widget(picture: Picture, forward: Sequence[Step], backward: Sequence[Step]) -> str:
+def widget(picture: Picture, forward: Sequence[Slide], backward: Sequence[Slide]) -> str:
     """It has no ids, and styles only its own classes, so that a page can hold several."""
     steps = [_step(step, "forward", picture) for step in forward]
     steps += [_step(step, "backward", picture) for step in backward]
@@ -29,7 +29,7 @@ def widget(picture: Picture, forward: Sequence[Step], backward: Sequence[Step]) 
 <div class="mg-steps" aria-live="polite">{"".join(steps)}</div>
 <div class="mg-key">Each box shows its <span class="mg-value">value</span> and
 <span class="mg-grad">∂ the gradient of {html.escape(picture.loss)}</span>.
-Step with the arrow keys, or click a box.</div>
+Slide with the arrow keys, or click a box.</div>
 </div>
 <script>{asset("page.js")}</script>
 </div>"""
@@ -51,7 +51,7 @@ def document(body: str, title: str) -> str:
 """
 
 
-def _step(step: Step, phase: str, picture: Picture) -> str:
+def _step(step: Slide, phase: str, picture: Picture) -> str:
     box = picture.numbers[step.box] if step.box else ""
     edges = " ".join(f"{picture.numbers[value]}.{i}" for value, i in step.edges[:1000])
     title = step.title if isinstance(step.title, str) else " = ".join(map(text, step.title))
@@ -61,7 +61,7 @@ def _step(step: Step, phase: str, picture: Picture) -> str:
         parts.append(f'<div class="mg-warning">Anomaly: {html.escape(step.anomaly)}</div>')
     return (
         f'<div class="mg-step" hidden data-phase="{phase}" data-box="{box}" data-edges="{edges}"'
-        f"{' data-completes' * step.completes}>{''.join(parts)}</div>\n"
+        f"{' data-completes' if step.completes else ''}>{''.join(parts)}</div>\n"
     )
 
 
@@ -70,5 +70,5 @@ def _line(line: Line) -> str:
         return f'<div class="mg-note">{html.escape(visible(line))}</div>'
     first, *rest = (html.escape(text(part)) for part in sides(line))
     equal = "".join(f"<span>=</span><span>{part}</span>" for part in rest)
-    long = " mg-long" * (len(rest) > 2)
+    long = " mg-long" if len(rest) > 2 else ""
     return f'<div class="mg-equation{long}"><span>{first}</span>{equal}</div>'

@@ -12,7 +12,7 @@ from minigrad.notation.formulas import MOST_LISTED, call
 from minigrad.notation.printing import text
 from minigrad.teach.excerpt import Excerpt
 from minigrad.teach.layout import Layout, Slot
-from minigrad.teach.values import Value
+from minigrad.teach.quantities import Quantity
 from minigrad.teach.working import Working
 
 # In pixels, for the fixed-width font of graph.css.
@@ -41,8 +41,9 @@ class Picture:
         sizes = {box: _size(label) for box, label in self.labels.items()}
         layout = Layout(sizes, [edge[:2] for edge in self.edges])
         width, height = round(layout.width), round(layout.height)
+        kind = "minigrad-graph alone" if styled else "minigrad-graph"
         parts = [
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="minigrad-graph{" alone" * styled}"'
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="{kind}"'
             f' width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img"'
             f' aria-label="The graph of {html.escape(self.loss)}, with values and gradients">',
             f"<style>{asset('graph.css')}</style>" if styled else "",
@@ -75,7 +76,7 @@ class Picture:
             )
         return drawn
 
-    def _box(self, box: Value, slot: Slot) -> str:
+    def _box(self, box: Quantity, slot: Slot) -> str:
         label = self.labels[box]
         rows = _rows(label)
         top = slot.y + (slot.height - LINE * len(rows)) / 2 + 14
@@ -111,7 +112,7 @@ def _quoted(words: str) -> str:
     return words.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
-def _label(box: Value, working: Working, excerpt: Excerpt) -> Label:
+def _label(box: Quantity, working: Working, excerpt: Excerpt) -> Label:
     if box is excerpt.gap:
         return Label("gap", box.name, "", "")
     kind = "result" if box.op else "leaf" if box.node else "constant"

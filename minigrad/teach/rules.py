@@ -11,10 +11,10 @@ from minigrad.ops.indexing import along, cat, index
 from minigrad.ops.op import Elementwise, Shape, Variadic
 from minigrad.ops.products import einsum
 from minigrad.ops.shapes import reshape
-from minigrad.teach.values import Value
+from minigrad.teach.quantities import Quantity
 
 
-def slope(value: Value, i: int, depth: int = 0) -> ast.expr | None:
+def slope(value: Quantity, i: int, depth: int = 0) -> ast.expr | None:
     """∂value/∂input, if the step only multiplies the gradient by it."""
     assert value.op
     if isinstance(value.op, Variadic):
@@ -27,7 +27,7 @@ def slope(value: Value, i: int, depth: int = 0) -> ast.expr | None:
     return value.filled(formula, depth, out=value.term(depth + 1 if depth else 0))
 
 
-def pulled_back(value: Value, i: int, g: ast.expr, depth: int = 0) -> ast.expr:
+def pulled_back(value: Quantity, i: int, g: ast.expr, depth: int = 0) -> ast.expr:
     """The input's share of the gradient g, for a step that has no `slope`."""
     assert value.op
     params = value.params
@@ -45,7 +45,7 @@ def pulled_back(value: Value, i: int, g: ast.expr, depth: int = 0) -> ast.expr:
     return value.filled(rule.formula, depth, g=_unreduced(g, value), out=_unreduced(out, value))
 
 
-def _unreduced(term: ast.expr, value: Value) -> ast.expr:
+def _unreduced(term: ast.expr, value: Quantity) -> ast.expr:
     """As in g[:, None]: with the reduced axes put back, so that it lines up with the input."""
     if value.params.get("keepdims", True) or value.array.size == 1:
         return term
@@ -66,7 +66,7 @@ def summed(share: ast.expr, broadcast: Shape, shape: Shape) -> ast.expr:
     return instantiate(reshape.formula, reshape, [call("sum", share, axis=axes)], {"shape": shape})
 
 
-def caveat(value: Value, i: int) -> str:
+def caveat(value: Quantity, i: int) -> str:
     """A note for a point where the textbook formula does not give the engine's number."""
     first, last = value.inputs[0].array, value.inputs[-1].array
     match value.op:
@@ -87,7 +87,7 @@ def caveat(value: Value, i: int) -> str:
     return ""
 
 
-def spans(value: Value, i: int) -> bool:
+def spans(value: Quantity, i: int) -> bool:
     """Whether this step's `slope`, as written, has the full shape of its result."""
     assert value.op
     if not isinstance(value.op, Elementwise):

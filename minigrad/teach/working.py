@@ -11,7 +11,7 @@ from minigrad.engine.graph import Node
 from minigrad.engine.origins import origin_of
 from minigrad.notation.phrases import Made, Phrases
 from minigrad.ops.op import Array
-from minigrad.teach.values import Graph, Value
+from minigrad.teach.quantities import Graph, Quantity
 
 ARRIVAL = -1  # as a position: the value's own gradient, when its shares were put together
 
@@ -19,12 +19,12 @@ ARRIVAL = -1  # as a position: the value's own gradient, when its shares were pu
 class Share(NamedTuple):
     """What passed from `value` back to its input at `position`, before any unbroadcasting."""
 
-    value: Value
+    value: Quantity
     position: int
     array: Array
 
     @property
-    def receiver(self) -> Value:
+    def receiver(self) -> Quantity:
         return self.value.inputs[self.position]
 
     @property
@@ -34,7 +34,7 @@ class Share(NamedTuple):
 
 
 class Anomaly(NamedTuple):
-    value: Value
+    value: Quantity
     position: int | None  # of the input whose share went wrong; None in the forward pass
     message: str
 
@@ -42,8 +42,8 @@ class Anomaly(NamedTuple):
 class Working:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.sent: dict[Value, list[Share]] = defaultdict(list)
-        self.arrived: dict[Value, list[Share]] = defaultdict(list)
+        self.sent: dict[Quantity, list[Share]] = defaultdict(list)
+        self.arrived: dict[Quantity, list[Share]] = defaultdict(list)
         self.anomaly = _forward_anomaly(graph)
         self._trail, root = Trail(), graph.nodes[0]
         seeds = {root: np.ones(root.shape, root.dtype)}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from minigrad.notation.figures import columns, visible
 from minigrad.notation.latex import escaped, latex
 from minigrad.notation.printing import text
-from minigrad.teach.steps import Equation, Line, Step
+from minigrad.teach.slides import Equation, Line, Slide
 
 WIDTH = 96
 LATEX_WIDTH = 60  # of the same equation as text; a longer one gets a row for each part
@@ -28,7 +28,7 @@ def line_as_text(line: Line, indent: int = 0) -> str:
     return margin + parts[0] + " = " + f"\n{margin}{' ' * columns(parts[0])} = ".join(parts[1:])
 
 
-def steps_as_text(steps: Iterable[Step]) -> Iterator[str]:
+def slides_as_text(steps: Iterable[Slide]) -> Iterator[str]:
     title: str | None = None
     said: list[Line] = []
     for step in steps:
@@ -69,7 +69,7 @@ def lines_as_latex(lines: Iterable[Line]) -> str:
     )
 
 
-def steps_as_latex(steps: Iterable[Step]) -> str:
+def slides_as_latex(steps: Iterable[Slide]) -> str:
     blocks: list[str] = []
     lines: list[Line] = []
     last = ""

@@ -134,7 +134,7 @@ class DataLoader:
 
     def __len__(self) -> int:
         samples: Any = self.dataset if self.sampler is None else self.sampler
-        return (len(samples) + (self.batch_size - 1) * (not self.drop_last)) // self.batch_size
+        return (math.floor if self.drop_last else math.ceil)(len(samples) / self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
         if self.shuffle:
@@ -146,7 +146,7 @@ class DataLoader:
         dataset, size = self.dataset, self.batch_size
         while type(dataset).__getitem__ is Subset.__getitem__:
             dataset, order = dataset.dataset, np.asarray(dataset.indices, np.int64)[order]
-        for start in range(0, len(order) - (size - 1) * self.drop_last, size):
+        for start in range(0, len(order) - size + 1 if self.drop_last else len(order), size):
             yield self._batch(dataset, order[start : start + size])
 
     def _batch(self, dataset: Any, indices: Any) -> Any:

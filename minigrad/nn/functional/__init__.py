@@ -1,33 +1,16 @@
 """Layers, activations and losses as functions. Use it as `import minigrad.nn.functional as F`."""
 
 from minigrad.nn.functional.activations import (
-    elu,
-    gelu,
-    leaky_relu,
-    logsigmoid,
-    relu,
-    silu,
-    softplus,
-)
+    elu, gelu, leaky_relu, logsigmoid, relu, silu, softplus,
+)  # fmt: skip
 from minigrad.nn.functional.convolution import avg_pool2d, conv1d, conv2d, max_pool2d
 from minigrad.nn.functional.layers import (
-    dropout,
-    embedding,
-    linear,
-    pad,
-    scaled_dot_product_attention,
-)
+    dropout, embedding, linear, pad, scaled_dot_product_attention,
+)  # fmt: skip
 from minigrad.nn.functional.losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    huber_loss,
-    kl_div,
-    l1_loss,
-    mse_loss,
-    nll_loss,
-    one_hot,
-)
+    binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, huber_loss, kl_div,
+    l1_loss, mse_loss, nll_loss, one_hot,
+)  # fmt: skip
 from minigrad.nn.functional.normalization import batch_norm, layer_norm, normalize
 from minigrad.surface.functions import log_softmax, sigmoid, softmax, tanh
 

@@ -3,6 +3,7 @@
 import math
 
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.updates import update
 from minigrad.ops import sigmoids
 from minigrad.surface.creation import as_tensor
 
@@ -10,21 +11,21 @@ from minigrad.surface.creation import as_tensor
 def relu(input: TensorLike, inplace: bool = False) -> Tensor:
     """max(x, 0), with slope 0 at 0."""
     x = as_tensor(input)
-    return x._become(x.relu()) if inplace else x.relu()
+    return update(x, x.relu()) if inplace else x.relu()
 
 
 def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x above 0, and `negative_slope` · x elsewhere."""
     x = as_tensor(input)
     out = x.where(x > 0, x * negative_slope)
-    return x._become(out) if inplace else out
+    return update(x, out) if inplace else out
 
 
 def elu(input: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x above 0, and α(eˣ − 1) elsewhere."""
     x = as_tensor(input)
     out = x.where(x > 0, alpha * x.clamp(max=0).expm1())
-    return x._become(out) if inplace else out
+    return update(x, out) if inplace else out
 
 
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
@@ -40,7 +41,7 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
 def silu(input: TensorLike, inplace: bool = False) -> Tensor:
     """x σ(x)."""
     x = as_tensor(input)
-    return x._become(x * x.sigmoid()) if inplace else x * x.sigmoid()
+    return update(x, x * x.sigmoid()) if inplace else x * x.sigmoid()
 
 
 def softplus(input: TensorLike, beta: float = 1.0, threshold: float | None = None) -> Tensor:

@@ -70,10 +70,10 @@ def conv2d(
     window = Window(w.shape[2:], per_side("stride", stride), per_side("dilation", dilation))
 
     def filtered(patches: Tensor) -> Tensor:
-        stack, places = (groups,) * (groups > 1), patches.shape[2:]
+        stack, places = (groups,) if groups > 1 else (), patches.shape[2:]
         filters = w.reshape(*stack, len(w) // groups, -1)
         out = filters @ patches.reshape(*stack, filters.shape[-1], math.prod(places))
-        out = out if bias is None else out + w._beside(bias).reshape(*filters.shape[:-1], 1)
+        out = out if bias is None else out + w._as_operand(bias).reshape(*filters.shape[:-1], 1)
         return out.reshape(len(w), *places)
 
     return _slide(filtered, x, window, margins(padding, window))
@@ -85,7 +85,7 @@ def margins(padding: Sides | str, window: Window) -> list[int]:
         totals = [2 * p for p in per_side("padding", padding, least=0)]
     elif padding == "valid" or (padding == "same" and window.stride == (1, 1)):
         spans = zip(window.size, window.dilation, strict=True)
-        totals = [d * (k - 1) * (padding == "same") for k, d in spans]
+        totals = [d * (k - 1) if padding == "same" else 0 for k, d in spans]
     else:
         raise ValueError(
             f'padding must be numbers, "valid", or "same" with stride 1, not {padding!r}'

@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.updates import update
 from minigrad.ops import indexing, products, validation
 from minigrad.surface.creation import as_tensor, as_tensors
 from minigrad.surface.random import rand
@@ -67,7 +68,7 @@ def dropout(
         return x
     kept = (rand(size=x.shape, dtype=np.float32) >= p).to(x._floats().dtype)
     out = x * (kept * (1 / (1 - p) if p < 1 else 0))
-    return x._become(out) if inplace else out
+    return update(x, out) if inplace else out
 
 
 def pad(

@@ -42,9 +42,8 @@ def cross_entropy(
     """
     z, labels = as_tensor(input), as_tensor(target)
     expect_logits(z, "cross_entropy")
-    plain = (
-        weight is size_average is reduce is None and label_smoothing == 0 and reduction == "mean"
-    )
+    unweighted = weight is None and label_smoothing == 0
+    plain = unweighted and size_average is reduce is None and reduction == "mean"
     if plain and z._data.ndim == 1 and labels._data.ndim == 0:
         z, labels = z[None], labels[None]
     if plain and z._data.ndim == 2 and labels._data.shape == z._data.shape[:1]:
@@ -61,7 +60,7 @@ def cross_entropy(
         raise ValueError("ignore_index needs class indices, but the target holds probabilities")
     if not labels.is_floating_point():
         validation.one_hot(labels, axis=axis)
-    p = _floats_beside(log_q._beside(target), log_q)
+    p = _floats_beside(log_q._as_operand(target), log_q)
     if label_smoothing:
         p = (1 - label_smoothing) * p + label_smoothing / z.shape[axis]
     if weight is not None:
@@ -215,7 +214,7 @@ def huber_loss(
 def _averaged(each: Tensor, weight: TensorLike | None, reduction: str) -> Tensor:
     each = _weighted(each, weight)
     if weight is not None and reduction == "mean":
-        return each.sum() / each._beside(weight).expand(each.shape).sum()
+        return each.sum() / each._as_operand(weight).expand(each.shape).sum()
     return _reduced(each, reduction)
 
 
@@ -255,7 +254,7 @@ def _class_axis(scores: Tensor) -> int:
 
 def _class_weights(weight: TensorLike, scores: Tensor) -> Tensor:
     """One weight per class, shaped to line up with the scores."""
-    axis, weights = _class_axis(scores), scores._beside(weight)
+    axis, weights = _class_axis(scores), scores._as_operand(weight)
     if weights.shape != (scores.shape[axis],):
         raise ValueError(
             f"{scores.shape[axis]} classes need a weight each, not {describe(weights)}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.engine.updates import update
 from minigrad.ops.op import Shape
 from minigrad.surface.arguments import Dims, numpy_spelling, sizes
 from minigrad.surface.creation import as_tensor
@@ -72,7 +73,7 @@ def batch_norm(
     with no_grad():
         for running, seen in [(running_mean, mean), (running_var, variance * (n / (n - 1)))]:
             if running is not None:
-                running._become((1 - momentum) * running + momentum * seen.flatten())
+                update(running, (1 - momentum) * running + momentum * seen.flatten())
     return out
 
 
@@ -84,7 +85,7 @@ def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
 
 def _affine(x: Tensor, weight: TensorLike | None, bias: TensorLike | None, shape: Shape) -> Tensor:
     def fitted(given: TensorLike) -> Tensor:
-        tensor = x._beside(given)
+        tensor = x._as_operand(given)
         return tensor if tensor.shape == shape else tensor.reshape(shape)
 
     x = x if weight is None else x * fitted(weight)

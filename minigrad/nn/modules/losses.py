@@ -132,12 +132,5 @@ class CrossEntropyLoss(_WeightedLoss):
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
 
     def forward(self, input: TensorLike, target: TensorLike) -> Tensor:
-        settings = (
-            self.weight,
-            None,
-            self.ignore_index,
-            None,
-            self.reduction,
-            self.label_smoothing,
-        )
-        return F.cross_entropy(input, target, *settings)
+        settings = self.ignore_index, None, self.reduction, self.label_smoothing
+        return F.cross_entropy(input, target, self.weight, None, *settings)

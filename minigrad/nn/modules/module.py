@@ -12,9 +12,10 @@ import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
-from minigrad.engine.mode import mode
-from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops.identity import cast
+from minigrad.engine.state import array_of, clear_grads
+from minigrad.engine.tensor import Tensor, TensorLike, wrap
+from minigrad.engine.tracing import about_to_use
+from minigrad.ops.identity import cast, detach
 from minigrad.surface.devices import Device, dtype_among
 
 MOST_LAYERS = 1000  # a longer list holds data
@@ -25,8 +26,7 @@ class Parameter(Tensor):
 
     def __init__(self, data: TensorLike = (), requires_grad: bool = True) -> None:
         given = Tensor._convert(data)
-        self._data, self._requires_grad = given._bare()._data, False
-        self._node = self._grad = self._view = None
+        wrap(array_of(detach(given)), into=self)
         self.requires_grad, self.name = requires_grad, given.name
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,8 +59,7 @@ class Module:
     @property
     def training(self) -> bool:
         """True, unless `eval()` has been called."""
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self)
         return vars(self).get("training", True)
 
     @training.setter
@@ -72,8 +71,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -87,8 +85,7 @@ class Module:
             raise TypeError(f"{name} is a Module, and would be lost if it became {describe(value)}")
         if name in self._buffers and value is not None:
             value = Tensor._convert(value)
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self, is_new=not vars(self))
         if old is None and isinstance(value, Module | Parameter):
             vars(self).pop(name, None)  # as in PyTorch, a placeholder holds no place in the order
         object.__setattr__(self, name, value)
@@ -96,8 +93,7 @@ class Module:
             vars(self)["_edits"] = self._edits + 1
 
     def __delattr__(self, name: str) -> None:
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self)
         object.__delattr__(self, name)
         vars(self)["_edits"] = self._edits + 1
 
@@ -124,8 +120,7 @@ class Module:
         setattr(self, name, value)
 
     def _own(self, kind: type) -> dict[str, Any]:
-        if watcher := mode.get()[1]:
-            watcher.consult(self)
+        about_to_use(self)
         return {name: x for name, x in vars(self).items() if isinstance(x, kind)}
 
     def _own_buffers(self) -> dict[str, Tensor]:
@@ -200,8 +195,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear each parameter's gradient."""
-        for parameter in self.parameters():
-            parameter._clear_grad(set_to_none)
+        clear_grads(self.parameters(), set_to_none)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Unfreeze or freeze every parameter."""
@@ -279,9 +273,8 @@ class Module:
                 f"{kind} keys: {', '.join(map(repr, these))}" for kind, these in kinds if these
             ]
         if faults:
-            heading = (
-                f"the state_dict does not fit this {type(self).__name__}, so nothing was loaded:"
-            )
+            kind = type(self).__name__
+            heading = f"the state_dict does not fit this {kind}, so nothing was loaded:"
             raise RuntimeError("\n  ".join([heading, *faults]))
         for key, value in values.items():
             own[key].data = value

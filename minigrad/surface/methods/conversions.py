@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal, own_array
+from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal
 from minigrad.engine.errors import describe
 from minigrad.engine.mode import mode, within_transform
 from minigrad.ops import identity
-from minigrad.ops.op import Operand, Shape
+from minigrad.ops.op import Shape
 from minigrad.surface import devices
 from minigrad.surface.arguments import axis_of, numpy_spelling
 
@@ -24,28 +24,8 @@ if TYPE_CHECKING:
 class Conversions:
     __slots__ = ()
 
-    @classmethod
-    def _convert(
-        cls: builtins.type[Tensor], data: TensorLike, dtype: DTypeLike | None = None
-    ) -> Tensor:
-        if isinstance(data, Operand):
-            return data if dtype is None else data.to(dtype)
-        tensor = cls._wrap(own_array(data, dtype))
-        if watcher := mode.get()[1]:
-            watcher.made(tensor)
-        return tensor
-
-    def _bare(self: Tensor) -> Tensor:
-        """The same values in a new tensor, with no graph and no name."""
-        self._touch()
-        return self._wrap(self._data)
-
-    def _touch(self: Tensor) -> None:
-        if watcher := mode.get()[1]:
-            watcher.touch(self)
-
-    def _beside(self: Tensor, data: TensorLike) -> Tensor:
-        """`data` as a Tensor. A number or a list takes this one's dtype, if that is a float."""
+    def _as_operand(self: Tensor, data: TensorLike) -> Tensor:
+        """`data` as a Tensor to use with this one. A number or a list takes its float dtype."""
         fits_in = is_literal(data) and self.is_floating_point()
         return self._convert(data, self.dtype if fits_in else None)
 
@@ -140,7 +120,7 @@ class Conversions:
 
     def numpy(self: Tensor) -> NDArray[Any]:
         """The values, as a read-only array. Copy it to get one that can be written to."""
-        if watcher := mode.get()[1]:
+        if watcher := mode.get().watcher:
             watcher.read(self)
         array = np.asarray(self._data).view()
         array.flags.writeable = False

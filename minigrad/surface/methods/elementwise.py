@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from minigrad.engine.errors import describe, unsupported
 from minigrad.ops import arithmetic, exponential, logic, piecewise, powers, sigmoids
 from minigrad.ops.op import NO_PARAMS
-from minigrad.surface.methods.shortcut import operator_for
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -15,11 +14,6 @@ if TYPE_CHECKING:
 
 class ElementwiseMaths:
     __slots__ = ()
-
-    __add__ = operator_for(arithmetic.add)
-    __sub__ = operator_for(arithmetic.sub)
-    __mul__ = operator_for(arithmetic.mul)
-    __truediv__ = operator_for(arithmetic.div)
 
     def __radd__(self: Tensor, other: TensorLike) -> Tensor:
         return self._apply(arithmetic.add, (other, self), NO_PARAMS)
@@ -182,9 +176,8 @@ class ElementwiseMaths:
         return logic.where(self._convert(mask)._mask(), self._convert(value, self.dtype), self)
 
     def _scaled(self: Tensor, other: TensorLike, alpha: TensorLike) -> TensorLike:
-        return (
-            other if isinstance(alpha, int | float) and alpha == 1 else self._beside(other) * alpha
-        )
+        is_one = isinstance(alpha, int | float) and alpha == 1
+        return other if is_one else self._as_operand(other) * alpha
 
     def _mask(self: Tensor) -> Tensor:
         if self.dtype.kind != "b":

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.engine.errors import describe
+from minigrad.engine.updates import as_view
 from minigrad.ops import indexing, logic, validation
 from minigrad.ops.indexing import ARRAY, Key, along
 from minigrad.surface.arguments import axes_of, axis_of, numpy_spelling, sizes
@@ -26,7 +27,7 @@ class Indexing:
         out = indexing.index(self, *arrays, key=key)
         if any(array.ndim or array.dtype.kind == "b" for array in arrays):
             return out  # PyTorch copies here too
-        return self._viewed(out, (key, [array.clone() for array in arrays], self._data))
+        return as_view(out, self, (key, [array.clone() for array in arrays]))
 
     def _key(self: Tensor, index: Any) -> tuple[Key, list[Tensor]]:
         """An index, split into its fixed parts and its arrays."""

@@ -29,8 +29,7 @@ NO_GRADIENT = {
 class NumpyProtocol:
     __slots__ = ()
     __pandas_priority__ = 5000  # pandas then leaves `series * tensor` to us
-    _passes_for_array = False
-    _stands_for_array = False  # see autograd/stand_ins.py
+    _passes_for_array = False  # see Attached, in autograd/tape.py
 
     def __array__(
         self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.dtypes import own_array
 from minigrad.engine.errors import describe
-from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 PICKLE_FORMAT = 1
 
 
-class Pickling(Fields):
+class Pickling:
     __slots__ = ()
 
     def __getstate__(self: Tensor) -> dict[str, Any]:
@@ -33,8 +32,7 @@ class Pickling(Fields):
     def __setstate__(self: Tensor, state: dict[str, Any]) -> None:
         if state["format"] > PICKLE_FORMAT:
             raise ValueError("this tensor was pickled by a newer minigrad; upgrade to read it")
-        self._data = own_array(state["data"])
-        self._node = self._view = None
+        self._wrap(own_array(state["data"]), into=self)
         self.requires_grad, self.name = state["requires_grad"], state["name"]
         self.grad = state["grad"]
         for attribute, value in state["attributes"].items():

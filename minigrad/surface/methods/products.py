@@ -18,7 +18,7 @@ class Products:
 
     def matmul(self: Tensor, other: TensorLike) -> Tensor:
         """Σ_k a[..., i, k]·b[..., k, j]. A vector is a row on the left, a column on the right."""
-        other = other if isinstance(other, Products) else self._beside(other)
+        other = other if isinstance(other, Products) else self._as_operand(other)
         left, right = self._data.shape, other._data.shape
         if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
             raise ValueError(
@@ -36,18 +36,18 @@ class Products:
     __matmul__ = matmul
 
     def __rmatmul__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._beside(other) @ self
+        return self._as_operand(other) @ self
 
     def mm(self: Tensor, mat2: TensorLike) -> Tensor:
         """The product of two matrices."""
-        other = self._beside(mat2)
+        other = self._as_operand(mat2)
         if (self.ndim, other.ndim) != (2, 2):
             raise ValueError(f"mm needs two matrices, not {describe(self)} and {describe(other)}")
         return self @ other
 
     def bmm(self: Tensor, mat2: TensorLike) -> Tensor:
         """The products of two equally long stacks of matrices."""
-        other = self._beside(mat2)
+        other = self._as_operand(mat2)
         if (self.ndim, other.ndim) != (3, 3) or len(self) != len(other):
             raise ValueError(
                 f"bmm needs (B, n, m) and (B, m, p), not {describe(self)} and {describe(other)}"
@@ -65,7 +65,7 @@ class Products:
 
 
 def _second_vector(function: str, a: Tensor, second: TensorLike) -> Tensor:
-    b = a._beside(second)
+    b = a._as_operand(second)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(
             f"{function} needs two vectors, not {describe(a)} and {describe(b)}; for matrices use @"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from minigrad.engine.errors import describe
+from minigrad.engine.updates import as_view
 from minigrad.ops import shapes
 from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling, sizes
 
@@ -27,7 +28,7 @@ class Shapes:
         self: Tensor, *lengths: int | Sequence[int], shape: Sequence[int] | None = None
     ) -> Tensor:
         """The entries in the same order, in a new shape. One length may be −1, for "the rest"."""
-        return self._viewed(shapes.reshape(self, shape=_one_way(lengths, shape)))
+        return as_view(shapes.reshape(self, shape=_one_way(lengths, shape)), self)
 
     def view(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
         """The same as `reshape`."""
@@ -65,7 +66,7 @@ class Shapes:
     ) -> Tensor:
         """With the axes in this order."""
         axes = tuple(axis_of(self, dim) for dim in _one_way(order, dims))
-        return self._viewed(shapes.permute(self, axes=axes))
+        return as_view(shapes.permute(self, axes=axes), self)
 
     def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
         """With these two axes swapped."""
@@ -94,7 +95,7 @@ class Shapes:
         for axis in range(-min(self.ndim, len(shape)), 0):
             if shape[axis] == -1:
                 shape[axis] = self.shape[axis]
-        return self._viewed(shapes.broadcast_to(self, shape=tuple(shape)))
+        return as_view(shapes.broadcast_to(self, shape=tuple(shape)), self)
 
     def expand(
         self: Tensor, *lengths: int | Sequence[int], size: Sequence[int] | None = None

@@ -1,56 +1,48 @@
-"""Updates "in place". No array is written to: the Tensor is pointed at a new one.
-
-Tensors therefore never share their writes. Where PyTorch's would, through a view, we raise, so
-that no write is lost without a word.
-"""
+"""PyTorch's updates "in place". engine/updates.py says what they really do."""
 
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.errors import describe
-from minigrad.engine.graph import Node
-from minigrad.engine.mode import mode
+from minigrad.engine.updates import DATA, as_view, indexed_parent, point_at, replace_data, update
 from minigrad.ops import identity, indexing, random
 from minigrad.ops.indexing import Key
-from minigrad.ops.op import Array, Op
+from minigrad.ops.op import Op
 from minigrad.ops.random import default_stream
-from minigrad.surface.methods.fields import Fields
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
 
-DATA = "data"
+
+def _augmented(operation: Callable[..., Tensor]) -> Callable[[Any, TensorLike], Tensor]:
+    """The method behind `+=`, or its like for another operation."""
+
+    def method(self: Tensor, other: TensorLike) -> Tensor:
+        if (parent := indexed_parent(self)) is None:
+            return update(self, operation(self, other))
+        # `w[i] += v` reaches us as `row = w[i]; row += v`, so that must write to w, and not raise.
+        w, (key, arrays) = parent
+        row = indexing.index(w, *arrays, key=key)
+        w._put(key, arrays, update(row, operation(row, other)))
+        return as_view(point_at(self, row), w, (key, arrays))
+
+    return method
 
 
-class View(NamedTuple):
-    """Whose memory a tensor would share in PyTorch. If both are gone, nobody can tell."""
-
-    parent: weakref.ref[Tensor]
-    root: weakref.ref[Tensor]
-    how: Any  # DATA for parent.data, (key, arrays, parent's array) for parent[...], or None
-
-
-def _outgrown(grad: object) -> None:
-    raise RuntimeError("a tensor's .data changed shape after this graph used it; compute it again")
-
-
-class Updates(Fields):
+class Updates:
     __slots__ = ()
 
     @property
     def data(self: Tensor) -> Tensor:
         """The values without the graph. Updating them updates this tensor, unrecorded."""
-        return self._viewed(identity.detach(self), DATA)
+        return as_view(identity.detach(self), self, DATA)
 
     @data.setter
     def data(self: Tensor, values: TensorLike) -> None:
-        new = self._beside(values)
-        self._touch()
-        new._touch()
+        new = self._as_operand(values)
         if (new.shape, new.dtype) != (self.shape, self.dtype):
             if isinstance(values, int | float) and self.ndim:
                 raise ValueError(f"{describe(self)} cannot become one number; use .data.fill_()")
@@ -58,65 +50,31 @@ class Updates(Fields):
                 raise ValueError(
                     f"{describe(self)} cannot take {new.dtype} data of shape {new.shape}"
                 )
-            fits = self._grad is not None and new.shape == self.shape
-            grad = identity.detach(self._grad).to(new.dtype) if fits else None
-            self._data = new._data
-            self.grad = grad
-        self._data, self._view = new._data, None
-        if self._node and self._node.shape != new.shape:
-            old, self._node = self._node, Node(self)
-            self._node.name, self._node.hooks, old.hooks = old.name, old.hooks, (_outgrown,)
-        elif self._node:
-            self._node.dtype = new.dtype
+        replace_data(self, new)
 
     def __setitem__(self: Tensor, index: Any, value: TensorLike) -> None:
         self._put(*self._key(index), value)
 
-    def __iadd__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.add, other)
-
-    def __isub__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.sub, other)
-
-    def __imul__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.mul, other)
-
-    def __itruediv__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.truediv, other)
-
-    def __ifloordiv__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.floordiv, other)
-
-    def __imod__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.mod, other)
-
-    def __ipow__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.pow, other)
-
-    def __iand__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.and_, other)
-
-    def __ior__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.or_, other)
-
-    def __ixor__(self: Tensor, other: TensorLike) -> Tensor:
-        return self._augment(operator.xor, other)
+    __iadd__, __isub__, __imul__ = map(_augmented, (operator.add, operator.sub, operator.mul))
+    __itruediv__, __ifloordiv__ = map(_augmented, (operator.truediv, operator.floordiv))
+    __imod__, __ipow__ = map(_augmented, (operator.mod, operator.pow))
+    __iand__, __ior__, __ixor__ = map(_augmented, (operator.and_, operator.or_, operator.xor))
 
     def add_(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self ← self + alpha·other."""
-        return self._become(self.add(other, alpha=alpha))
+        return update(self, self.add(other, alpha=alpha))
 
     def sub_(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self ← self − alpha·other."""
-        return self._become(self.sub(other, alpha=alpha))
+        return update(self, self.sub(other, alpha=alpha))
 
     def mul_(self: Tensor, other: TensorLike) -> Tensor:
         """self ← self · other."""
-        return self._become(self * other)
+        return update(self, self * other)
 
     def div_(self: Tensor, other: TensorLike) -> Tensor:
         """self ← self / other."""
-        return self._become(self / other)
+        return update(self, self / other)
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1·tensor2."""
@@ -134,11 +92,11 @@ class Updates(Fields):
         self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None
     ) -> Tensor:
         """self ← self.clamp(min, max)."""
-        return self._become(self.clamp(min, max))
+        return update(self, self.clamp(min, max))
 
     def masked_fill_(self: Tensor, mask: TensorLike, value: TensorLike) -> Tensor:
         """self ← self.masked_fill(mask, value)."""
-        return self._become(self.masked_fill(mask, value))
+        return update(self, self.masked_fill(mask, value))
 
     def copy_(self: Tensor, src: TensorLike) -> Tensor:
         """Take the values of `src`, broadcast and cast to fit."""
@@ -165,80 +123,8 @@ class Updates(Fields):
             op, (), {"stream": default_stream, "shape": self.shape, "dtype": self.dtype}
         )
 
-    def _viewed(self: Tensor, view: Tensor, how: Any = None) -> Tensor:
-        parent = weakref.ref(self)
-        root = self._view.root if self._view and self._view.root() is not None else parent
-        view._view = View(parent, root, how)
-        return view
-
     def _put(self: Tensor, key: Key, arrays: list[Tensor], value: TensorLike) -> Tensor:
         new = self._convert(value, self.dtype)
         while new.shape[:1] == (1,):  # NumPy lets a value have spare leading axes
             new = new.squeeze(0)
-        return self._become(indexing.put(self, new, *arrays, key=key))
-
-    def _augment(self: Tensor, operation: Callable[..., Tensor], other: TensorLike) -> Tensor:
-        view = self._view
-        if view is None or not isinstance(view.how, tuple) or (parent := view.parent()) is None:
-            return self._become(operation(self, other))
-        # `w[i] += v` reaches us as `row = w[i]; row += v`, so that must write to w, and not raise.
-        key, arrays, seen = view.how
-        if parent._data is not seen or (self._requires_grad and self.is_leaf):
-            return self._become(operation(self, other))
-        row = indexing.index(parent, *arrays, key=key)
-        row._become(operation(row, other))
-        parent._put(key, arrays, row)
-        self._view = view._replace(how=(key, arrays, parent._data))
-        return self._take(row)
-
-    def _become(self: Tensor, result: Tensor) -> Tensor:
-        """Take the result's place, in this tensor's shape and dtype."""
-        if self._requires_grad and mode.get()[0] and self.is_leaf:
-            raise RuntimeError(
-                f"{describe(self)} is a leaf that requires grad, so an update to it cannot be"
-                " recorded. Update it under `with mg.no_grad():`, or write `w = w + ...`"
-            )
-        self._touch()
-        old, new = self._data, result._data
-        if new.shape != old.shape:
-            raise ValueError(f"an update cannot give {describe(self)} the shape {new.shape}")
-        if new.dtype != old.dtype:
-            if new.dtype.kind != old.dtype.kind:
-                raise TypeError(
-                    f"{describe(self)} is {old.dtype}, and cannot hold a {new.dtype} result."
-                    " Convert it first, or write `x = x + ...`"
-                )
-            result = result.to(old.dtype)
-        if self._view:
-            self._write_through(result._data)
-        return self._take(result)
-
-    def _take(self: Tensor, result: Tensor) -> Tensor:
-        self._data = result._data
-        if result._node and result._requires_grad:
-            result._node.name, result._node.tensor = self.name, weakref.ref(self)
-            self._node, self._requires_grad, self._grad = result._node, True, None
-        return self
-
-    def _write_through(self: Tensor, data: Array) -> None:
-        """Pass a write to `w.data` on to w. Refuse one to any other view of a living tensor."""
-        if self._view is None:
-            return
-        parent, root = self._view.parent(), self._view.root()
-        if self._view.how is DATA and parent is not None:
-            parent._touch()
-            if parent._data is not self._data:
-                raise RuntimeError(
-                    f"{describe(parent)} has changed since this .data was taken from it."
-                    " Write to `w.data` afresh, or clone() it to keep a copy of your own"
-                )
-            parent._write_through(data)
-            parent._data = data
-        elif parent is not None or root is not None:
-            raise RuntimeError(
-                f"this is a view of {describe(root if parent is None else parent)}, and a write"
-                " would not reach it. Index once, as in `w[0, 1] = 3` or `w[0] = 0` (or"
-                " `w.data[0] = 0`), or clone() the view to update it on its own. detach() gives a"
-                " view too, so make a new leaf with x.detach().clone(). In a layer, drop"
-                " inplace=True"
-            )
+        return update(self, indexing.put(self, new, *arrays, key=key))

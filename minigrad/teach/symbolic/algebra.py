@@ -131,7 +131,7 @@ def oriented(expr: Expr, varying: Collection[Expr], outermost: bool = True) -> E
         if base.is_Add and power.is_Integer and len(set(map(is_negative, base.args))) == 2:
             if is_negative(min(base.as_ordered_terms(), key=rank)):
                 base, coefficient = -base, coefficient * (-1) ** power
-            turnable += [len(factors)] * (power == 1)
+            turnable += [len(factors)] if power == 1 else []
         factors.append(base**power)
     turnable = [k for k in turnable if not _is_slope(factors, k)]
     if outermost and coefficient < 0 and len(turnable) == 1:

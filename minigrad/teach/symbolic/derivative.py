@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy
 
-from minigrad.notation.formulas import Chained, Entry, Partial, joined, symbol
+from minigrad.notation.formulas import Chained, Partial, Subscripted, joined, symbol
 from minigrad.ops.families import OVER_CLASSES
 from minigrad.ops.op import Elementwise
 from minigrad.teach.links import Link, downstream, links_from
-from minigrad.teach.steps import Line
+from minigrad.teach.quantities import Quantity
+from minigrad.teach.slides import Line
 from minigrad.teach.symbolic import algebra
 from minigrad.teach.symbolic.entries import AXES, Entries, at, long_axes
 from minigrad.teach.symbolic.vocabulary import Expr, as_tree, evaluate
-from minigrad.teach.values import Value
 from minigrad.teach.working import Working
 
 CHECKED = 16  # entries of the gradient that are held to autodiff
@@ -26,7 +26,7 @@ OF = [sympy.Dummy(f"of{k}") for k in range(len(AXES))]  # the indices above the 
 
 
 class Derivative:
-    def __init__(self, working: Working, w: Value, limit: int) -> None:
+    def __init__(self, working: Working, w: Quantity, limit: int) -> None:
         graph, self.w = working.graph, w
         if (count := len(path := downstream(w, graph.values))) > limit:
             raise NotImplementedError(
@@ -44,8 +44,8 @@ class Derivative:
         # Whoever wrote 0.2·x wants to read 0.2 again, where a mean of five terms wants x/5.
         self.as_tree = functools.partial(as_tree, decimals=any(map(_has_a_decimal, path)))
 
-        grads: dict[Value, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
-        products: dict[Value, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
+        grads: dict[Quantity, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
+        products: dict[Quantity, Expr] = defaultdict(int, {graph.loss: sympy.S.One})
         self.factors, self.lines = list[tuple[str, str, Expr]](), list[Line]()
         for link in links:
             grads[link.by] = self._shortened(grads[link.by] + self._pulled(link, grads[link.of]))
@@ -63,7 +63,7 @@ class Derivative:
         self.lines = [*self.lines[: None if len(links) > 1 else 0], last, *self.entries.remarks]
 
     def _pulled(self, link: Link, g: Expr) -> Expr:
-        grads: dict[Value, Expr] = defaultdict(int, {link.of: g})
+        grads: dict[Quantity, Expr] = defaultdict(int, {link.of: g})
         for value in reversed(link.steps):
             for i, x in enumerate(value.inputs):
                 if x is link.by or x in link.steps:
@@ -113,7 +113,7 @@ class Derivative:
             return joined([self.as_tree(factor) for *_, factor in self.factors], Chained())
         return self.as_tree(self.product)
 
-    def _rewrites(self, value: Value) -> Iterator[tuple[Expr, Expr]]:
+    def _rewrites(self, value: Quantity) -> Iterator[tuple[Expr, Expr]]:
         """Ways to bring this name into a formula. For q = 1/(1 + e⁻ʸ), e⁻ʸ is (1 − q)/q."""
         if not isinstance(value.op, Elementwise):
             return
@@ -132,11 +132,8 @@ class Derivative:
         for part in definition.atoms(sympy.exp) or whole:
             above, below = sympy.fraction(sympy.together(definition.xreplace({part: unknown})))
             equation = above - name * below
-            if (
-                not below.is_number
-                and equation.has(unknown)
-                and not equation.diff(unknown).has(unknown)
-            ):
+            is_linear = equation.has(unknown) and not equation.diff(unknown).has(unknown)
+            if is_linear and not below.is_number:
                 yield part, -equation.xreplace({unknown: 0}) / equation.diff(unknown)
 
     def _shortened(self, expr: Expr) -> Expr:
@@ -152,7 +149,9 @@ class Derivative:
                 expr = min(expr, algebra.factored(trial), key=sympy.count_ops)
         return expr
 
-    def _letters(self, values: Sequence[Value], path: Sequence[Value]) -> dict[Value, list[Expr]]:
+    def _letters(
+        self, values: Sequence[Quantity], path: Sequence[Quantity]
+    ) -> dict[Quantity, list[Expr]]:
         """i and j for w, k for a class, and as far as may be one letter for each length."""
         taken = {x.name for value in values for x in (value, *value.inputs)}
         letters = [*"ijnmlkrstabc", *(f"i{k}" for k in range(50))]
@@ -178,8 +177,8 @@ class Derivative:
         tidy = algebra.oriented(sympy.sympify(expr), self.varying | introduced)
         return algebra.renamed(tidy, free, self.alphabet)
 
-    def _tree(self, value: Value, indices: Sequence[Expr]) -> ast.expr:
-        return Entry(value.name, list(map(str, indices))) if indices else symbol(value.name)
+    def _tree(self, value: Quantity, indices: Sequence[Expr]) -> ast.expr:
+        return Subscripted(value.name, list(map(str, indices))) if indices else symbol(value.name)
 
     @np.errstate(all="ignore")
     def _check(self, expr: Expr, working: Working) -> None:
@@ -203,7 +202,7 @@ class Derivative:
             )
 
 
-def _symbols(values: Sequence[Value], w: Value, path: Sequence[Value]) -> set[Value]:
+def _symbols(values: Sequence[Quantity], w: Quantity, path: Sequence[Quantity]) -> set[Quantity]:
     """Those with names; and those far off the path, or a formula would have no end."""
     near = set(path)
     for _ in range(4):
@@ -211,12 +210,12 @@ def _symbols(values: Sequence[Value], w: Value, path: Sequence[Value]) -> set[Va
     return {x for value in values for x in (value, *value.inputs) if x.named or x not in near} | {w}
 
 
-def _has_a_decimal(value: Value) -> bool:
+def _has_a_decimal(value: Quantity) -> bool:
     numbers = [x.array for x in value.inputs if x.inline and not x.op] + [value.params.get("n", 0)]
     return any(not (2 * float(x)).is_integer() for x in numbers)
 
 
-def _rank(value: Value) -> int:
+def _rank(value: Quantity) -> int:
     return sum(n != 1 for n in value.array.shape)
 
 
@@ -225,7 +224,6 @@ def _free_indices(expr: Expr) -> set[Expr]:
 
 
 def _cost(expr: Expr) -> int:
-    own = (
-        math.prod(int(limit[2]) + 1 for limit in expr.limits) if isinstance(expr, sympy.Sum) else 1
-    )
+    limits = expr.limits if isinstance(expr, sympy.Sum) else ()
+    own = math.prod(int(last) + 1 for _, _, last in limits)
     return own * max(map(_cost, expr.args), default=1)

@@ -18,9 +18,9 @@ from minigrad.ops.op import Array, Elementwise, Shape
 from minigrad.ops.products import dot, einsum, linear, matmul, matvec, vecmat
 from minigrad.ops.shapes import permute, reshape
 from minigrad.ops.softmax import log_softmax, logsumexp, softmax
+from minigrad.teach.quantities import Quantity
 from minigrad.teach.symbolic import algebra
 from minigrad.teach.symbolic.vocabulary import Expr, exact, read
-from minigrad.teach.values import Value
 
 AXES = [sympy.Dummy(f"axis{k}") for k in range(32)]
 EQUATIONS = {dot: "k,k->", matvec: "ik,k->i", vecmat: "k,kj->j", matmul: "ik,kj->ij", einsum: ""}
@@ -49,7 +49,7 @@ def _class_index(array: Array, axis: int) -> int | None:
     return sum(n != 1 for n in array.shape[:axis]) if array.shape[axis] > 1 else None
 
 
-def cannot(value: Value, why: str = "") -> NotImplementedError:
+def cannot(value: Quantity, why: str = "") -> NotImplementedError:
     assert value.op
     return NotImplementedError(
         f"derive cannot write {why or value.op.name} in index form (at {value.name}). It covers"
@@ -57,7 +57,7 @@ def cannot(value: Value, why: str = "") -> NotImplementedError:
     )
 
 
-def indices_of(value: Value) -> Indices:
+def indices_of(value: Quantity) -> Indices:
     assert value.op
     op, params, shape = value.op, value.params, value.array.shape
     shapes = [x.array.shape for x in value.inputs]
@@ -105,7 +105,7 @@ def _fresh(shape: Shape) -> list[Expr]:
     return [sympy.Dummy() for _ in shape]
 
 
-def _indexed(value: Value, own: list[Expr]) -> tuple[list[Expr], list[list[Expr]]]:
+def _indexed(value: Quantity, own: list[Expr]) -> tuple[list[Expr], list[list[Expr]]]:
     """Whole numbers, whole axes and new axes."""
     key, shape = list(value.params["key"]), value.inputs[0].array.shape
     arrays = iter(value.inputs[1:])
@@ -133,7 +133,9 @@ def _indexed(value: Value, own: list[Expr]) -> tuple[list[Expr], list[list[Expr]
 class Entries:
     """Formulas in which the `symbols` stand for themselves, and other values are written out."""
 
-    def __init__(self, symbols: set[Value], values: Sequence[Value], varying: set[Value]) -> None:
+    def __init__(
+        self, symbols: set[Quantity], values: Sequence[Quantity], varying: set[Quantity]
+    ) -> None:
         self.symbols, self.values = symbols, values
         # For each symbol that moves with w, the index, if any, over which it always sums to 1.
         self._moving: dict[str, int | None] = {
@@ -147,7 +149,7 @@ class Entries:
         self._introduced: dict[Any, Expr] = {}
         self.definition = functools.cache(self._definition)
 
-    def entry(self, value: Value) -> Expr:
+    def entry(self, value: Quantity) -> Expr:
         if value.op and value not in self.symbols:
             try:
                 return self.definition(value)
@@ -170,7 +172,7 @@ class Entries:
             expr = algebra.total(self.shorten(expr), index, n, self._sums_to_one)
         return expr
 
-    def share(self, value: Value, i: int, g: Expr) -> Expr:
+    def share(self, value: Quantity, i: int, g: Expr) -> Expr:
         """Input i's share of the gradient g."""
         assert value.op
         indices = indices_of(value)
@@ -190,7 +192,7 @@ class Entries:
         free = {x: axis for axis, x in zip(AXES, own, strict=False) if x.is_Symbol}
         return algebra.bounded(math.prod(fixed) * term.xreplace(free))
 
-    def _definition(self, value: Value) -> Expr:
+    def _definition(self, value: Quantity) -> Expr:
         assert value.op
         indices = indices_of(value)
         if value.op in SUMS:
@@ -202,13 +204,13 @@ class Entries:
             expr = self._read(value, indices, value.op.formula)
         return algebra.bounded(expr.xreplace(dict(zip(indices.out, AXES, strict=False))))
 
-    def _multiplied(self, value: Value, indices: Indices, without: int | None = None) -> Expr:
+    def _multiplied(self, value: Quantity, indices: Indices, without: int | None = None) -> Expr:
         factors = value.inputs[:2] if value.op is linear else value.inputs
         pairs = enumerate(zip(factors, indices.inputs, strict=False))
         product = math.prod(at(self.entry(x), own) for i, (x, own) in pairs if i != without)
         return product * sympy.Rational(1, value.params.get("n", 1))
 
-    def _read(self, value: Value, indices: Indices, formula: str, g: Expr = None) -> Expr:
+    def _read(self, value: Quantity, indices: Indices, formula: str, g: Expr = None) -> Expr:
         assert value.op
         names: dict[str, Callable[[], Expr]] = {
             key: functools.partial(exact, x if np.isscalar(x) else 0)
@@ -223,7 +225,7 @@ class Entries:
         except KeyError:
             raise cannot(value) from None
 
-    def _softmax_words(self, value: Value, indices: Indices) -> dict[str, Callable[..., Expr]]:
+    def _softmax_words(self, value: Quantity, indices: Indices) -> dict[str, Callable[..., Expr]]:
         """In these formulas, `sum` runs over the classes and `mean` over the samples."""
         z, axis, own = value.inputs[0], value.params.get("axis", 1), indices.inputs[0]
         if (classes := z.array.shape[axis]) == 1:
@@ -254,7 +256,7 @@ class Entries:
             "len": lambda _: len(z.array),
         }
 
-    def _softmax_of(self, z: Value, axis: int) -> Expr:
+    def _softmax_of(self, z: Quantity, axis: int) -> Expr:
         """The user's own name for it, or else one that we introduce."""
         for q in self.symbols:
             if q.op is softmax and q.inputs[0] is z and q.params["axis"] == axis:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy
 
-from minigrad.notation.formulas import Entry, Total, call, joined, number, symbol
+from minigrad.notation.formulas import Subscripted, Total, call, joined, number, symbol
 from minigrad.ops.op import Array
 from minigrad.ops.sigmoids import sigmoid
 
@@ -107,13 +107,13 @@ def as_tree(expr: Expr, decimals: bool = False) -> ast.expr:
     if expr.is_Number:
         return number(float(expr))
     if isinstance(expr, sympy.Indexed):
-        return Entry(expr.base.name, list(map(str, expr.indices)))
+        return Subscripted(expr.base.name, list(map(str, expr.indices)))
     if expr.is_Symbol:
         return symbol(expr.name)
     if isinstance(expr, sympy.Sum):
         return Total(",".join(str(limit[0]) for limit in expr.limits), tree_of(expr.function))
     if isinstance(expr, sympy.KroneckerDelta):
-        return Entry("δ", list(map(str, expr.args)))
+        return Subscripted("δ", list(map(str, expr.args)))
     if isinstance(expr, sympy.Heaviside):
         sign = ast.GtE() if expr.args[1] == 1 else ast.Gt()
         return ast.List([ast.Compare(tree_of(expr.args[0]), [sign], [number(0)])])
@@ -133,9 +133,8 @@ def as_tree(expr: Expr, decimals: bool = False) -> ast.expr:
         return _product(expr, decimals)
     if expr.is_Pow:
         base, exponent = map(tree_of, expr.args)
-        return (
-            call("sqrt", base) if expr.exp == sympy.S.Half else ast.BinOp(base, ast.Pow(), exponent)
-        )
+        is_root = expr.exp == sympy.S.Half
+        return call("sqrt", base) if is_root else ast.BinOp(base, ast.Pow(), exponent)
     name = type(expr).__name__.lower()
     return call(name, *map(tree_of, expr.args)) if expr.args else call("exp", number(1))
 

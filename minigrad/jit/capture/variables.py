@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from minigrad.jit.capture.launcher import Launcher
 from minigrad.nn.modules.module import Module
 
 MOST_ITEMS = 256  # a longer list or dict holds data
@@ -27,8 +28,19 @@ class Variable(NamedTuple):
     def is_rebound(self) -> bool:
         return _content(self.home, self.key) is not self.value
 
+    def write(self, code: Launcher) -> None:
+        home = code.bound(self.home)
+        if isinstance(self.home, list):
+            code.check(f"len({home}) > {self.key}")
+            fetch = f"[{self.key}]"
+        elif isinstance(self.home, dict):
+            fetch = f".get({code.bound(self.key)})"
+        else:
+            fetch = ".cell_contents"
+        code.check(f"{home}{fetch} is {code.bound(self.value)}")
 
-class Reach:
+
+class Surroundings:
     """A search from some functions and arguments, along the names that the user's code mentions."""
 
     def __init__(self, roots: Sequence[Any]) -> None:
@@ -56,11 +68,8 @@ class Reach:
         elif isinstance(thing, tuple | list | dict) and len(thing) <= MOST_ITEMS:
             for key in thing if isinstance(thing, dict) else range(len(thing)):
                 place = f"{name}[{key}]"
-                yield (
-                    (place, thing[key])
-                    if isinstance(thing, tuple)
-                    else self._note(place, thing, key)
-                )
+                is_fixed = isinstance(thing, tuple)
+                yield (place, thing[key]) if is_fixed else self._note(place, thing, key)
         elif isinstance(thing, type):
             for kind in filter(_is_the_users, thing.__mro__):
                 yield from ((k, x) for k, x in vars(kind).items() if k in self._attributes)

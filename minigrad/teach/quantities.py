@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.errors import describe
-from minigrad.engine.graph import Node, newest_first
+from minigrad.engine.graph import Node, newest_first, nodes_of
 from minigrad.engine.origins import origin_of
-from minigrad.engine.tensor import Tensor, nodes_of
+from minigrad.engine.tensor import Tensor
 from minigrad.notation.formulas import instantiate, number, symbol
 from minigrad.notation.phrases import Made, Phrases
 from minigrad.ops import arithmetic, losses
@@ -25,14 +25,14 @@ SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 @dataclass(eq=False, repr=False)
-class Value:
+class Quantity:
     array: Array
     name: str = ""
     named: bool = False  # by the user
     node: Node | None = None  # None for a constant
     op: Op | None = None
     params: dict[str, Any] = field(default_factory=dict)
-    inputs: list[Value] = field(default_factory=list)
+    inputs: list[Quantity] = field(default_factory=list)
     about: str = ""  # what a constant with no name is, as far as we can tell
 
     @property
@@ -60,7 +60,7 @@ class Value:
         terms, ndim = [x.term(depth) for x in self.inputs], self.inputs[0].array.ndim
         return instantiate(formula, self.op, terms, self.params, ndim, **more)
 
-    def mentions(self) -> Iterator[Value]:
+    def mentions(self) -> Iterator[Quantity]:
         """The values whose names are in `term()`."""
         if self.inline:
             yield from (value for x in self.inputs for value in x.mentions())
@@ -74,8 +74,8 @@ class Graph:
     def __init__(self, loss: Tensor, phrases: Phrases, feature: str) -> None:
         self.nodes = _nodes_behind(loss, feature)
         self.phrases = phrases
-        self.of: dict[Node, Value] = {}
-        self._constants: dict[Any, list[Value]] = defaultdict(list)
+        self.of: dict[Node, Quantity] = {}
+        self._constants: dict[Any, list[Quantity]] = defaultdict(list)
         for node in reversed(self.nodes):
             self._add(node)
         self.values = list(self.of.values())
@@ -83,7 +83,7 @@ class Graph:
         self.loss.array = loss._data
         self._name_all()
 
-    def find(self, w: Tensor, feature: str) -> Value:
+    def find(self, w: Tensor, feature: str) -> Quantity:
         node = _node_of(w, feature)
         if node not in self.of:
             raise ValueError(f"{self.loss.name} does not depend on {describe(w)}")
@@ -98,11 +98,11 @@ class Graph:
     def _add(self, node: Node) -> None:
         name, twin = self.phrases.scope.name_of(node), copy.copy(node)
         twin.parents, twin.hooks = [p and self.of[p].node for p in node.parents], ()
-        value = self.of[node] = Value(node.out, name or "", bool(name), twin)
+        value = self.of[node] = Quantity(node.out, name or "", bool(name), twin)
         if node.op:
             self._link(value, node)
 
-    def _link(self, value: Value, step: Made) -> None:
+    def _link(self, value: Quantity, step: Made) -> None:
         value.op, value.params = step.op, step.params
         parents = step.parents if isinstance(step, Node) else [None] * len(step.sources)
         for parent, source, array in zip(parents, step.sources, step.inputs, strict=False):
@@ -112,7 +112,7 @@ class Graph:
                 x.about = self._about(x.array, source, value)
             value.inputs.append(x)
 
-    def _about(self, array: Array, source: Node | None, user: Value) -> str:
+    def _about(self, array: Array, source: Node | None, user: Quantity) -> str:
         """The graph does not record how most constants were made, so this says only what shows."""
         if array.base is not None and (
             whole := self.phrases.scope.name_of_tensor(None, array.base)
@@ -126,13 +126,13 @@ class Graph:
             return "a constant shift, equal to the maximum of what it is subtracted from"
         return "a constant with no name"
 
-    def _constant(self, source: Node | None, array: Array) -> Value:
+    def _constant(self, source: Node | None, array: Array) -> Quantity:
         name = self.phrases.name(source, array)
         known = self._constants[name or source or id(array)]
         for value in known[-1:]:
             if value.array is array or np.array_equal(value.array, array, equal_nan=True):
                 return value
-        known.append(value := Value(array, name or "", bool(name)))
+        known.append(value := Quantity(array, name or "", bool(name)))
         if not name and (origin := origin_of(source, array)):
             self._link(value, origin)
         return value

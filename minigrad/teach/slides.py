@@ -1,4 +1,4 @@
-"""The working as a list of steps, which every format then prints in its own way."""
+"""The working as slides, one for each step, which every format then prints in its own way."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -10,46 +10,48 @@ from minigrad.engine.backward import broadcast_axes
 from minigrad.notation.formulas import MOST_LISTED, Chained, Numbers, Partial, call, joined, symbol
 from minigrad.teach import rules
 from minigrad.teach.excerpt import Excerpt
-from minigrad.teach.values import Value
+from minigrad.teach.quantities import Quantity
 from minigrad.teach.working import ARRIVAL, Share, Working
 
 Equation: TypeAlias = tuple[ast.expr, ...]  # expressions that are all equal
 Line: TypeAlias = Equation | str
 
 
-class Step(NamedTuple):
+class Slide(NamedTuple):
     """`box` is the value that the step works out, or works out a gradient for."""
 
     lines: Sequence[Line]
     title: Line = ""
-    box: Value | None = None
-    edges: Sequence[tuple[Value, int]] = ()  # each is a value, and which of its inputs
+    box: Quantity | None = None
+    edges: Sequence[tuple[Quantity, int]] = ()  # each is a value, and which of its inputs
     completes: bool = True
     anomaly: str = ""
 
 
-def forward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
+def forward_slides(working: Working, excerpt: Excerpt) -> Iterator[Slide]:
     given = [box for box in excerpt.boxes if not box.op and box is not excerpt.gap]
     remarks = working.graph.remarks(x.term() for x in given)
-    yield Step([*((x.term(), Numbers(x.array)) for x in given), *remarks])
-    for value in excerpt.early + [None] * bool(excerpt.gap) + excerpt.late:
+    yield Slide([*((x.term(), Numbers(x.array)) for x in given), *remarks])
+    for value in (
+        [*excerpt.early, None, *excerpt.late] if excerpt.gap else excerpt.early + excerpt.late
+    ):
         if value is None:
-            yield Step([excerpt.omission()], box=excerpt.gap)
+            yield Slide([excerpt.omission()], box=excerpt.gap)
         else:
             edges = [(value, i) for i in range(len(value.inputs))]
             lines = [(value.term(), value.definition(), Numbers(value.array))]
-            yield Step(lines, "", value, edges, anomaly=_anomaly(working, value, None))
+            yield Slide(lines, "", value, edges, anomaly=_anomaly(working, value, None))
 
 
-def backward_steps(working: Working, excerpt: Excerpt) -> Iterator[Step]:
+def backward_slides(working: Working, excerpt: Excerpt) -> Iterator[Slide]:
     loss = working.graph.loss
     seed = (_gradient(working, loss), Numbers(working.grads[loss]))
-    yield Step([seed], box=loss, anomaly=_anomaly(working, loss, ARRIVAL))
+    yield Slide([seed], box=loss, anomaly=_anomaly(working, loss, ARRIVAL))
     waiting = {value: len(shares) for value, shares in working.arrived.items()}
     boxes = set(excerpt.boxes)
     for value in reversed(working.graph.values):
         if value in excerpt.hidden[-1:]:
-            yield Step([excerpt.omission()], box=excerpt.gap)
+            yield Slide([excerpt.omission()], box=excerpt.gap)
         for share in working.sent[value]:
             x = share.receiver
             if shown := _is_shown(share, excerpt):
@@ -63,13 +65,13 @@ def _is_shown(share: Share, excerpt: Excerpt) -> bool:
     return share.value in excerpt.shown and share.position < MOST_LISTED
 
 
-def _is_direct(working: Working, x: Value) -> bool:
+def _is_direct(working: Working, x: Quantity) -> bool:
     """Whether x's gradient is just its one share."""
     return len(working.arrived[x]) == 1 and x not in working.hooked
 
 
 @np.errstate(all="ignore")
-def _passing(working: Working, share: Share) -> Step:
+def _passing(working: Working, share: Share) -> Slide:
     value, i, x = share.value, share.position, share.receiver
     assert value.op and value.node
     g, upstream = working.grads[value], _gradient(working, value)
@@ -96,18 +98,18 @@ def _passing(working: Working, share: Share) -> Step:
     equation = (gradient, *forms, Numbers(share.received))
     title = (value.term(), value.definition())
     anomaly = _anomaly(working, value, i) or (_anomaly(working, x, ARRIVAL) if direct else "")
-    return Step([equation, *filter(None, notes)], title, x, [(value, i)], direct, anomaly)
+    return Slide([equation, *filter(None, notes)], title, x, [(value, i)], direct, anomaly)
 
 
 @np.errstate(all="ignore")
-def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
+def _gathering(working: Working, x: Quantity, excerpt: Excerpt) -> Slide:
     shares, total = working.arrived[x], Numbers(working.grads[x])
     shown = [share for share in shares if _is_shown(share, excerpt)]
     edges = [(share.value, share.position) for share in shown]
     anomaly = _anomaly(working, x, ARRIVAL)
     if _is_direct(working, x):
         title = "From the ops that are left out:"
-        return Step([(_gradient(working, x), total)], title, x, anomaly=anomaly)
+        return Slide([(_gradient(working, x), total)], title, x, anomaly=anomaly)
     terms: list[ast.expr] = [Numbers(share.received, True) for share in shown]
     title = f"{x.name} is used {len(shares):,} times, so its paths add"
     if others := [share.received for share in shares if not _is_shown(share, excerpt)]:
@@ -118,10 +120,12 @@ def _gathering(working: Working, x: Value, excerpt: Excerpt) -> Step:
         title = f"{x.name} has a hook, which may change its gradient"
         added = call("hook", added)
     equation = (_gradient(working, x), *([added] if len(terms) <= 50 else []), total)
-    return Step([equation], f"{title}:", x, edges, anomaly=anomaly)
+    return Slide([equation], f"{title}:", x, edges, anomaly=anomaly)
 
 
-def _gradient(working: Working, x: Value, via: Value | None = None, role: str = "") -> ast.expr:
+def _gradient(
+    working: Working, x: Quantity, via: Quantity | None = None, role: str = ""
+) -> ast.expr:
     return Partial(
         symbol(working.graph.loss.name), x.term(), via.term() if via else None, role=role
     )
@@ -131,6 +135,6 @@ def _chained(upstream: ast.expr, local: ast.expr) -> ast.expr:
     return ast.BinOp(upstream, Chained(), local)
 
 
-def _anomaly(working: Working, value: Value, position: int | None) -> str:
+def _anomaly(working: Working, value: Quantity, position: int | None) -> str:
     found = working.anomaly
     return found.message if found and found[:2] == (value, position) else ""

@@ -1,0 +1,48 @@
+"""What only the compiler needs to hear of: changes and state that pass through no op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from minigrad.engine.errors import refusal
+from minigrad.engine.mode import mode
+
+if TYPE_CHECKING:
+    from minigrad.engine.tensor import Tensor
+
+
+class Tracing(Protocol):
+    """It is in the mode only while mg.compile traces a function. See jit/capture/tracer.py."""
+
+    def new_tensor(self, data: Any, dtype: Any) -> Tensor:
+        """Make a tensor from a number, a list or an array."""
+
+    def as_array(self, tensor: Tensor) -> Any:
+        """The reverse, for a transform that was given arrays."""
+
+    def about_to_change(self, tensor: Tensor) -> None: ...
+
+    def uses_grads(self, tensors: Iterable[Tensor], reading: bool) -> None:
+        """Their `.grad` is about to be read, or else replaced."""
+
+    def uses(self, owner: Any, settings: bool = True, is_new: bool = False) -> None:
+        """This module or optimizer is about to be used or changed, and perhaps its settings."""
+
+    def stepping(self, optimizer: Any, update: Any) -> Any:
+        """The optimizer is about to step. Returns the update that it should use."""
+
+
+def about_to_change(tensor: Tensor) -> None:
+    if tracer := mode.get().tracer:
+        tracer.about_to_change(tensor)
+
+
+def about_to_use(owner: Any, settings: bool = True, is_new: bool = False) -> None:
+    if tracer := mode.get().tracer:
+        tracer.uses(owner, settings, is_new)
+
+
+def refuse_if_tracing(what: str, advice: str = "Do it outside") -> None:
+    if mode.get().tracer:
+        raise refusal(f"{what} would happen only once in a compiled function. {advice}")

@@ -1,0 +1,1 @@
+"""Turning a Program into a Python function of NumPy arrays. Start with source.py."""
