@@ -10,6 +10,7 @@ from minigrad.autograd import trees
 from minigrad.engine.backward import differentiate
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import ancestors, nodes_of, now
+from minigrad.engine.interrupts import SureExit
 from minigrad.engine.mode import GradMode, is_grad_enabled, mode, within_transform
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.identity import detach
@@ -29,6 +30,16 @@ class Attached(Tensor):
     _passes_for_array = True
 
 
+class _Transforming:
+    def __enter__(self) -> None:
+        self.token = within_transform.set(True)
+
+    def _leave(self, *exception: object) -> None:
+        within_transform.reset(self.token)
+
+    __exit__ = SureExit(within_transform, _leave)
+
+
 class Tape:
     """Calls f(*primals) on variables of its own, so that nested calls cannot confuse theirs."""
 
@@ -39,12 +50,8 @@ class Tape:
         self.wants_tensors = within_transform.get() or any(isinstance(x, Tensor) for x in given)
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
-        token = within_transform.set(True)
-        try:
-            with GradMode(True):  # f gets handles of its own, so its updates miss ours
-                result = f(*trees.mapped(_handed_over, self.primals))
-        finally:
-            within_transform.reset(token)
+        with _Transforming(), GradMode(True):  # f gets handles of its own, so its updates miss ours
+            result = f(*trees.mapped(_handed_over, self.primals))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"with has_aux=True, f must return (value, aux), not {describe(result)}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Collection, Sequence
-from itertools import zip_longest
-from typing import TYPE_CHECKING, TypeAlias
+from itertools import starmap, zip_longest
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,7 @@ Observer: TypeAlias = Callable[[Node, int, Value, Value], Value]
 adding_to_grads = threading.RLock()  # two threads may share a weight
 
 
-@np.errstate(all="ignore")  # rules compute both sides of a `where`
+@np.errstate(all="ignore")  # a rule may compute an inf or a NaN that it then discards
 def backpropagate(
     nodes: Sequence[Node],
     seeds: dict[Node, Value],
@@ -49,7 +49,7 @@ def backpropagate(
             found[node] = grad
         out, inputs = _as_tensors(node, wrap) if wrap else (node.out, node.inputs)
         for i, parent in enumerate(node.parents):
-            if parent not in on_path:
+            if parent not in on_path:  # such as None, for an input that needs no gradient
                 continue
             share = node.op.backward(i, grad, out, inputs, node.params)  # type: ignore[union-attr]
             if observer:
@@ -81,7 +81,8 @@ def differentiate(
     for i, root in enumerate(nodes_of(outputs)):
         seed = _seed(outputs[i], gradients[i], on_tensors)
         seeds[root] = seeds[root] + seed if root in seeds else seed
-    nodes, wrap = newest_first(seeds, wanted), outputs[0]._wrap
+    nodes = newest_first(seeds, wanted)
+    wrap = outputs[0]._wrap  # tensor.py imports this file, so we cannot import Tensor
     if wanted is None:  # then every tensor that is still alive gets its gradient
         wanted = {node for node in nodes if node.tensor() is not None}
     grads = backpropagate(nodes, seeds, wanted, wrap if on_tensors else None, observer)
@@ -115,29 +116,29 @@ def as_gradient(tensor: Tensor, value: TensorLike) -> Tensor:
 
 def add_to_grads(grads: dict[Node, Tensor]) -> None:
     """Add each node's gradient to the `.grad` of its tensor."""
-    receivers, is_first = [], True
+    receivers, no_grads_yet = [], True
     for node, grad in grads.items():
         tensor = node.tensor()
         # Since the forward pass, a tensor may have been dropped, updated or frozen.
         if tensor is not None and tensor._node is node and tensor._requires_grad:
             receivers.append((tensor, grad))
-            is_first = is_first and tensor._grad is None
+            no_grads_yet = no_grads_yet and tensor._grad is None
     if tracer := mode.get().tracer:
         tracer.uses_grads([tensor for tensor, _ in receivers], reading=True)
-    if not is_first:
+    if not no_grads_yet:
         stale.before_adding(receivers)  # it warns if a zero_grad was forgotten
     with adding_to_grads:
-        for tensor, grad in receivers:
-            tensor._grad = grad if tensor._grad is None else _added(tensor._grad, grad)
+        changes = [(t, "_grad", g) if t._grad is None else _sum(t, g) for t, g in receivers]
+        list(starmap(setattr, changes))  # in one step of Python, which Ctrl-C cannot cut in two
 
 
-def _added(old: Tensor, grad: Tensor) -> Tensor:
-    total = old + grad
+def _sum(tensor: Any, grad: Tensor) -> tuple[Tensor, str, Any]:
+    """Which field of which tensor to set to what, so as to add `grad` to an existing `.grad`."""
+    old, total = tensor._grad, tensor._grad + grad
     if total._requires_grad or old._requires_grad:  # with create_graph, the sum has a graph
         total._last_use = old._last_use
-        return total
-    old._data = total._data  # whoever holds the old `.grad` still holds the gradient
-    return old
+        return tensor, "_grad", total
+    return old, "_data", total._data  # whoever holds the old `.grad` still holds the gradient
 
 
 def _as_tensors(node: Node, wrap: Callable[..., Tensor]) -> tuple[Tensor, list[Tensor]]:

@@ -93,7 +93,7 @@ def nodes_of(tensors: Any, role: str = "output") -> list[Node]:
 def ancestors(roots: Iterable[Node], through: Callable[[Node], bool] | None = None) -> list[Node]:
     """The roots and the nodes behind them. Given `through`, the walk stops where it is false."""
     nodes = list(roots)
-    seen = {None, *nodes}
+    seen = {None, *nodes}  # None marks an input that needs no gradient
     for node in nodes:  # the list grows as we walk it
         if through is None or through(node):
             for parent in node.parents:
@@ -112,7 +112,7 @@ def newest_first(roots: Iterable[Node], wanted: Wanted = None) -> list[Node]:
         return _between(roots, wanted)
     nodes = sorted(ancestors(roots), key=_birth, reverse=True)
     for node in nodes:
-        if node.out is None and node.op:
+        if node.out is None and node.op:  # that is, node.freed, without the cost of a call
             raise _freed(node)
     return nodes
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from minigrad.engine.interrupts import SureExit
+
 if TYPE_CHECKING:
     from minigrad.engine.tracing import Tracing
     from minigrad.engine.watching import Watcher
@@ -16,14 +18,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Mode:
-    __slots__ = ("is_ordinary", "outer", "recording", "tracer", "watcher")
+    __slots__ = ("outer", "recording", "recording_unwatched", "tracer", "watcher")
 
     def __init__(
         self, recording: bool, watcher: Watcher | None, tracer: Tracing | None, outer: Any
     ) -> None:
         self.recording = recording  # false under no_grad
         self.watcher, self.tracer = watcher, tracer
-        self.is_ordinary = recording and not watcher
+        self.recording_unwatched = recording and not watcher
         self.outer = outer  # the mode to go back to
 
 
@@ -41,8 +43,10 @@ class Block:
     def __enter__(self) -> None:
         mode.set(self.within(mode.get()))
 
-    def __exit__(self, *exception: object) -> None:
+    def _leave(self, *exception: object) -> None:
         mode.set(mode.get().outer)
+
+    __exit__ = SureExit(mode, _leave)
 
     def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:

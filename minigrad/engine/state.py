@@ -11,7 +11,7 @@ from minigrad.engine.mode import mode
 from minigrad.engine.stale import LastUse
 from minigrad.engine.tensor import Tensor, wrap
 from minigrad.engine.updates import View
-from minigrad.ops.op import Array
+from minigrad.ops.op import Array, Op
 
 array_of = operator.attrgetter("_data")
 
@@ -60,11 +60,24 @@ def set_array(tensor: Tensor, array: Array) -> None:
     tensor._data = array
 
 
-def set_node(tensor: Tensor, *step: Any) -> Node:
-    """Put it in the graph, as a leaf or as the result of `step`, which is Node's arguments."""
-    tensor._node = node = Node(tensor, *step)
+def set_node(
+    tensor: Tensor, op: Op | None = None, inputs: Any = (), parents: Any = (), params: Any = None
+) -> Node:
+    """Put it in the graph, as a leaf or as the result of this op."""
+    tensor._node = node = Node(tensor, op, inputs, parents, params, parents)
     tensor._requires_grad = True
     return node
+
+
+def set_freed_node(tensor: Tensor, op: Op, parents: list[Node]) -> Node:
+    """The same, as it would be after a backward pass."""
+    tensor._node = node = Node(tensor, op, (), parents)
+    tensor._requires_grad, node.out = True, None
+    return node
+
+
+def share_node(tensor: Tensor, node: Node) -> None:
+    tensor._node, tensor._requires_grad = node, True
 
 
 def set_grad(tensor: Tensor, array: Array, last_use: LastUse) -> None:

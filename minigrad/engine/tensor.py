@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from minigrad.engine.attributes import Attributes
 from minigrad.engine.backward import add_to_grads, differentiate
 from minigrad.engine.dtypes import DType, own_array, promoted
-from minigrad.engine.errors import failed
+from minigrad.engine.errors import failed, warn
 from minigrad.engine.graph import Node, free, nodes_of
 from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.origins import remember, sources_of
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Nodes: TypeAlias = list[Node | None]  # one for each operand of an op
 
 
+# Attributes has `.grad`, `.requires_grad` and `.name`; Methods has `.sum()` and all its kin.
 class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
     """An n-dimensional array that remembers how it was computed.
 
@@ -49,26 +50,31 @@ class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
         requires_grad: bool = False,
         name: str | None = None,
     ) -> None:
+        if type(data) is int:
+            warn(
+                f"Tensor({data}) is one number. For PyTorch's {data} entries, use mg.empty({data})"
+            )
+        # Copy the data, make it float, and fill in our fields.
         values = Tensor._convert(np.asarray(data) if isinstance(data, Tensor) else data, dtype)
         wrap((values._floats() if dtype is None else values)._data, into=self)
         self.requires_grad, self.name = requires_grad, name
 
     def __add__(self, other: TensorLike) -> Tensor:
-        return self._arithmetic(add, other)
+        return self._apply_binary(add, other)
 
     def __sub__(self, other: TensorLike) -> Tensor:
-        return self._arithmetic(sub, other)
+        return self._apply_binary(sub, other)
 
     def __mul__(self, other: TensorLike) -> Tensor:
-        return self._arithmetic(mul, other)
+        return self._apply_binary(mul, other)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
-        return self._arithmetic(div, other)
+        return self._apply_binary(div, other)
 
     def _apply(self, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
         """Run an op's forward, and record it if a gradient may have to pass back through it."""
         current = mode.get()
-        if current.watcher:  # such as detect_anomaly, which looks on and has us do the work
+        if current.watcher:  # such as detect_anomaly: it inspects the op, and calls us unwatched
             return current.watcher.apply(self, op, operands, params)
         inputs, parents, sources = _unpack(op, operands, self._data.dtype)
         try:
@@ -87,18 +93,19 @@ class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
                 remember(result, op, operands, inputs, params)  # lets explain say 1 − p, not 0.7
         return result
 
-    def _arithmetic(self, op: Op, other: Any) -> Tensor:
+    def _apply_binary(self, op: Op, other: Any) -> Tensor:
         """`_apply`, with a short cut for two scalars, where its checks cost more than the op."""
-        a, b, parent = self._data, None, None
+        a, b, parent = self._data, None, None  # b stays None unless the short cut may apply
         if self._requires_grad and type(a) is not np.ndarray:
             if type(other) is float or type(other) is int:
                 b = type(a)(other)
             elif isinstance(other, Tensor) and other._requires_grad:
                 b, parent = other._data, other._node
-        if type(b) is not type(a) or not mode.get().is_ordinary:
+        are_alike_scalars = type(b) is type(a)
+        if not (are_alike_scalars and mode.get().recording_unwatched):
             return self._apply(op, (self, other), NO_PARAMS)
         result, parents = wrap(op.forward(a, b)), (self._node, parent)
-        result._node = Node(result, op, (a, b), parents, NO_PARAMS, parents)
+        result._node = Node(result, op, (a, b), parents, NO_PARAMS, sources=parents)
         result._requires_grad = True
         return result
 
@@ -153,7 +160,7 @@ def _unpack(op: Op, operands: Sequence[Any], dtype: DType) -> tuple[list[Array],
         return _unpack_mixed(op, operands)
     inputs, parents, sources = [], [], []
     for x in operands:
-        if isinstance(x, Tensor) and (x._data.dtype is dtype or op.only_first_numeric):
+        if isinstance(x, Tensor) and (x._data.dtype is dtype or op.rest_are_indices):
             inputs.append(x._data)
             parents.append(x._node if x._requires_grad else None)
             sources.append(x._node)

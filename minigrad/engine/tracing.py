@@ -26,8 +26,8 @@ class Tracing(Protocol):
     def uses_grads(self, tensors: Iterable[Tensor], reading: bool) -> None:
         """Their `.grad` is about to be read, or else replaced."""
 
-    def uses(self, owner: Any, settings: bool = True, is_new: bool = False) -> None:
-        """This module or optimizer is about to be used or changed, and perhaps its settings."""
+    def uses_optimizer(self, optimizer: Any, settings: bool) -> None:
+        """Its parameters are about to be listed, and perhaps its settings read."""
 
     def stepping(self, optimizer: Any, update: Any) -> Any:
         """The optimizer is about to step. Returns the update that it should use."""
@@ -38,9 +38,9 @@ def about_to_change(tensor: Tensor) -> None:
         tracer.about_to_change(tensor)
 
 
-def about_to_use(owner: Any, settings: bool = True, is_new: bool = False) -> None:
+def about_to_use(optimizer: Any, settings: bool = True) -> None:
     if tracer := mode.get().tracer:
-        tracer.uses(owner, settings, is_new)
+        tracer.uses_optimizer(optimizer, settings)
 
 
 def refuse_if_tracing(what: str, advice: str = "Do it outside") -> None:

@@ -34,6 +34,8 @@ class Watcher:
 class Watched(Block):
     """Within it, this watcher is in the mode."""
 
+    tracer: Tracing | None = None  # for one from an old pickle
+
     def __init__(self, watcher: Watcher | None, tracer: Tracing | None = None) -> None:
         self.watcher, self.tracer = watcher, tracer
 

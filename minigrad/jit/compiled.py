@@ -1,50 +1,59 @@
-"""mg.compile, and its cache of traces."""
+"""mg.compile, and the object that stands for a compiled function or model."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+import pkgutil
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from minigrad.autograd import trees
-from minigrad.engine.errors import describe, warn
-from minigrad.engine.mode import mode, within_transform
-from minigrad.engine.state import state_of
-from minigrad.engine.tensor import Tensor
-from minigrad.jit.capture.launcher import EAGER, STALE, Launch
-from minigrad.jit.capture.rehearsal import rehearse
-from minigrad.jit.capture.variables import Surroundings
-from minigrad.jit.numpy_backend.source import Source
-from minigrad.jit.passes import without_dead_work
-from minigrad.jit.program import Program
-from minigrad.nn.modules.module import Parameter
-
-MOST_TRACES = 16
+from minigrad.engine.errors import describe
+from minigrad.jit.cache import Cache, LastCall
+from minigrad.nn.modules.module import Module
 
 
-def compile(fn: Callable[..., Any]) -> "Compiled":
+def compile(fn: Callable[..., Any], *, check: bool = False) -> "Compiled":
     """`fn`, traced on its first call and then run as plain NumPy. `.source` shows that code.
 
-    It may be a whole training step. New shapes, dtypes, modes or non-tensor arguments trace again.
+    It may be a whole training step. If a shape, a mode or a Python value that it uses changes, it
+    is traced again. What cannot be compiled runs as it is, and `.last_call` says why. With `check`,
+    each call also runs `fn` itself, and raises at the first difference.
     """
     if not callable(fn):
         raise TypeError(f"compile needs a function, not {describe(fn)}")
-    return Compiled(fn)
+    return Compiled(fn, check)
 
 
 class Compiled:
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], check: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._name = fn, getattr(fn, "__name__", type(fn).__name__)
-        self._traces: list[tuple[Launch, str]] = []  # the last one used comes first
-        self._has_warned = False
+        self._fn = fn
+        self._cache = Cache(fn, getattr(fn, "__name__", type(fn).__name__), check)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._cache.call(args, kwargs)
+
+    @property
+    def last_call(self) -> LastCall:
+        """Whether the last call ran `compiled` and, if not, the `reason`."""
+        return self._cache.last_call
 
     @property
     def source(self) -> str:
-        """The code that the last call ran."""
-        if not self._traces:
-            raise RuntimeError(f"{self._name} has no source until it has been called and traced")
-        return self._traces[0][1]
+        """The code that the last compiled call ran."""
+        for trace in self._traces:
+            if trace.source:
+                return trace.source
+        raise RuntimeError(f"there is no source, as {self.last_call.reason}")
+
+    @property
+    def _traces(self) -> list[Any]:
+        return self._cache.traces
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """isinstance believes this, so a compiled layer still counts as a part of its model."""
+        return self._fn.__class__ if isinstance(self._fn, Module) else Compiled
 
     def __getattr__(self, name: str) -> Any:
         """A compiled model still has its `eval`, its `parameters` and the rest."""
@@ -63,66 +72,30 @@ class Compiled:
 
     def _owner(self, name: str) -> Any:
         """A model, or any such object, keeps its attributes. The wrapper keeps a function's."""
-        if name in ("_fn", "_name", "_traces", "_has_warned") or name.startswith("__"):
+        if name in ("_fn", "_cache") or name.startswith("__"):
             return self
         has_state = hasattr(self._fn, "__dict__") and not inspect.isroutine(self._fn)
         return self._fn if has_state else self
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_traces": []}  # they would lead a copy to the original's tensors
-
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return (
+            self if instance is None or isinstance(self._fn, Module) else MethodType(self, instance)
+        )
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        current = mode.get()
-        if current.watcher or within_transform.get():  # whoever is watching needs to see each op
-            return self._fn(*args, **kwargs)
-        recording, traces = current.recording, self._traces
-        for trace in traces:
-            if (result := trace[0](recording, args, kwargs)) is not STALE:
-                if trace is not traces[0]:
-                    self._traces = [trace, *(other for other in traces if other is not trace)]
-                break
-        else:
-            result = self._first_call(recording, args, kwargs)
-        return self._fn(*args, **kwargs) if result is EAGER else result
+    def __repr__(self) -> str:
+        return f"compile({self._fn!r})"
 
-    def _first_call(self, recording: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if any(map(_cannot_be_traced, trees.leaves((args, kwargs)))):
-            return EAGER
-        trace = _trace(self._fn, self._name, args, kwargs)
-        if len(self._traces) == MOST_TRACES and not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"{self._name} has been traced more than {MOST_TRACES} times, and tracing is slow."
-                " Pad inputs to a few shapes, and pass numbers that change as tensor arguments"
-            )
-        self._traces = [trace, *self._traces[: MOST_TRACES - 1]]
-        result = trace[0](recording, args, kwargs)
-        return EAGER if result is STALE else result
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """With no traces, which would lead a copy to the original's tensors."""
+        try:
+            if pkgutil.resolve_name(f"{self.__module__}:{self.__qualname__}") is self:
+                return self.__qualname__  # it has taken the name by which fn would be pickled
+        except (AttributeError, ImportError, ValueError):
+            pass
+        fields = {key: x for key, x in vars(self).items() if key != "_cache"}
+        return object.__new__, (Compiled,), {**fields, "_check": self._cache.check}
 
-
-def _cannot_be_traced(x: Any) -> bool:
-    """An argument with a graph or a hook, or one that a rehearsal would use up."""
-    if isinstance(x, Iterator):
-        return True
-    if not isinstance(x, Tensor) or isinstance(x, Parameter):
-        return False
-    return not x.is_leaf or bool(state_of(x).hooks)
-
-
-def _trace(
-    fn: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Launch, str]:
-    around = Surroundings([fn, *trees.leaves((args, kwargs))])
-    tracer, code = rehearse((fn, args, kwargs), name, around)
-    for variable in around.variables.values():
-        if variable.is_rebound() or isinstance(variable.value, Iterator):
-            warn(f"{name} changes {variable.name}, which happens only when it is traced")
-        else:
-            variable.write(code)
-    inputs = sorted(code.inputs, key=lambda var: var.dtype is None)  # arrays first
-    program = without_dead_work(Program(name, inputs, tracer.simplifier.lines, list(code.results)))
-    source = Source(program)
-    return code.build(source.function, program.inputs, tracer.streams), source.text
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        check, name = vars(self).pop("_check", False), getattr(self, "__name__", None)
+        self._cache = Cache(self._fn, name or type(self._fn).__name__, check)

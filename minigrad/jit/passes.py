@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.jit.program import Line, Program, Var
 from minigrad.ops import arithmetic
-from minigrad.ops.families import RANDOM
+from minigrad.ops.families import INVERTING, RANDOM
 from minigrad.ops.op import Array, Op
 
 MOST_COMPARED = 1024  # entries; larger constants are not searched for twins
@@ -49,10 +49,18 @@ def _times_one(op: Op, inputs: list[Var], out: Var) -> Var | None:
     return None
 
 
+def _may_raise(line: Line) -> bool:
+    """A singular matrix or an index out of range is an error, even if the result goes unused."""
+    has_indices = any(
+        x.varies and x.dtype is not None and x.dtype.kind == "i" for x in line.inputs[1:]
+    )
+    return line.phase != "backward" and (line.op in INVERTING or has_indices)
+
+
 def without_dead_work(program: Program) -> Program:
     needed, kept = set(program.results), []
     for line in reversed(program.lines):
-        if not line.op.pure or not needed.isdisjoint(line.outputs):
+        if not line.op.pure or _may_raise(line) or not needed.isdisjoint(line.outputs):
             needed.update(line.inputs)
             kept.append(line)
     return program._replace(inputs=[x for x in program.inputs if x in needed], lines=kept[::-1])

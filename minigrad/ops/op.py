@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
 
 class Operand:
-    """A value that takes over when an op is called on it. This is how ops reach Tensor."""
+    """A base class of Tensor, so that an op can recognise one without importing it."""
 
     __slots__ = ()
     _data: Array
@@ -72,7 +72,7 @@ class Op:
         self.differentiable = bool(ruled)
         # These inputs are brought to one dtype; masks, labels and indices keep their own.
         self.numeric = slice(ruled[0], ruled[-1] + 1) if ruled else slice(0, len(inputs))
-        self.only_first_numeric = self.numeric == slice(0, 1)
+        self.rest_are_indices = self.numeric == slice(0, 1)
 
     def __call__(self, *operands: Any, **params: Any) -> Value:
         for operand in operands:
@@ -85,7 +85,7 @@ class Op:
         self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: Params
     ) -> Value:
         """Input i's share of the gradient g."""
-        if len(inputs) == 2 and not params:  # the commonest case, and unpacking is slow
+        if len(inputs) == 2 and not params:  # the commonest case, and `*inputs` is slow
             return self.rules[i].compute(g, out, inputs[0], inputs[1])
         return self.rules[i].compute(g, out, *inputs, **params)
 
@@ -102,7 +102,7 @@ class Variadic(Op):
 
     def __init__(self, *args: Any, note: str, each: Rule) -> None:
         super().__init__(*args, note=note, each=each)
-        self.numeric, self.only_first_numeric = slice(None), False
+        self.numeric, self.rest_are_indices = slice(None), False
 
     def backward(
         self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: Params

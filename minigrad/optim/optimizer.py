@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.engine import stale
 from minigrad.engine.errors import describe, warn
+from minigrad.engine.interrupts import finish
 from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.state import clear_grads, set_array
 from minigrad.engine.tensor import Tensor
@@ -15,6 +16,7 @@ from minigrad.engine.tracing import about_to_use, refuse_if_tracing
 from minigrad.optim.updates import State, Update
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+NO_ORDER = "give the parameters in a list: a set's order changes from run to run"
 
 
 class Optimizer:
@@ -33,6 +35,8 @@ class Optimizer:
         self.defaults, self._has_warned = defaults, False
         self._state: dict[Tensor, State] = defaultdict(dict)
         self._groups: list[dict[str, Any]] = []
+        if isinstance(params, set | frozenset):
+            warn(f"{NO_ORDER}, so this optimizer's saved state may be loaded onto the wrong ones")
         given: list[Any] = list(params)
         if not given:
             raise ValueError(
@@ -68,7 +72,7 @@ class Optimizer:
         refuse_if_tracing("building an optimizer")
         given = param_group["params"]
         if isinstance(given, set):
-            raise TypeError("give the parameters in a list: a set's order changes from run to run")
+            raise TypeError(NO_ORDER)
         params = [given] if isinstance(given, Tensor) else list(given)
         taken = {p for group in self._groups for p in group["params"]}
         for p in params:
@@ -120,10 +124,14 @@ class Optimizer:
         grads = [p._grad for p, _ in work]
         stale.before_step(grads)
         results = [update(p._data, p._grad._data, state[p], group) for p, group in work]
-        for (p, _), (array, new_state) in zip(work, results, strict=True):  # none can fail now
-            set_array(p, array)
-            state[p] = new_state
-        stale.after_step(grads)
+
+        def store() -> None:
+            for (p, _), (array, new_state) in zip(work, results, strict=True):
+                set_array(p, array)
+                state[p] = new_state
+            stale.after_step(grads)
+
+        finish(store)  # only now, when no update can fail, does any parameter change
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -165,10 +173,14 @@ class Optimizer:
                     key: self._imported(f"{key} of parameter {k}", value, p)
                     for key, value in entries
                 }
-        self.state.clear()
-        self.state.update(state)
-        for theirs, ours in zip(saved, self.param_groups, strict=True):
-            ours.update(theirs, params=ours["params"])
+
+        def store() -> None:
+            self.state.clear()
+            self.state.update(state)
+            for theirs, ours in zip(saved, self.param_groups, strict=True):
+                ours.update(theirs, params=ours["params"])
+
+        finish(store)
 
     def _imported(self, what: str, value: Any, p: Tensor) -> Any:
         if not hasattr(value, "shape"):
@@ -180,7 +192,8 @@ class Optimizer:
             raise ValueError(
                 f"the saved {what} has shape {tensor.shape}, where {p.shape} is needed"
             )
-        return tensor.to(p.dtype)._data.copy() if is_ours else tensor.detach().clone()
+        dtype = np.promote_types(p.dtype, np.float32)  # float16 could not hold the averages
+        return tensor.to(dtype)._data.copy() if is_ours else tensor.detach().clone()
 
     def __repr__(self) -> str:
         counted = ({**group, "params": len(group["params"])} for group in self._groups)

@@ -29,7 +29,7 @@ def widget(picture: Picture, forward: Sequence[Slide], backward: Sequence[Slide]
 <div class="mg-steps" aria-live="polite">{"".join(steps)}</div>
 <div class="mg-key">Each box shows its <span class="mg-value">value</span> and
 <span class="mg-grad">∂ the gradient of {html.escape(picture.loss)}</span>.
-Slide with the arrow keys, or click a box.</div>
+Step with the arrow keys, or click a box.</div>
 </div>
 <script>{asset("page.js")}</script>
 </div>"""

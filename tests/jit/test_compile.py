@@ -14,7 +14,7 @@ from helpers import Cube, assert_close, leaf
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
-from minigrad.jit.compiled import MOST_TRACES
+from minigrad.jit.cache import MOST_TRACES
 
 X, LABELS = np.array([[1.0, 2.0], [-1.0, 0.5], [0.0, 3.0]]), np.array([0, 1, 1])
 
@@ -149,6 +149,7 @@ def test_a_bad_label_raises_and_changes_nothing(calls_before):
         (lambda x: x.sum().item(), "Return the tensor"),
         (lambda x: x if x.sum() > 0 else -x, "mg.where"),
         (lambda x: print(x), "cannot read"),
+        (lambda x: mg.full((2,), x.mean()), "cannot read"),
         (lambda x: x[x > 0], "shape of x.mask. depends on the data"),
         (lambda x: mg.manual_seed(0), "only once"),
         (lambda x: mg.autograd.detect_anomaly()(mg.exp)(x), "round the call"),
@@ -204,10 +205,12 @@ def test_an_argument_cannot_be_kept_in_a_modules_window():
     assert not model.recent
 
 
-def test_a_new_attribute_on_each_call_is_refused():
+def test_a_new_attribute_on_each_call_is_made_on_each_call():
     model, names = nn.Identity(), map("h{}".format, itertools.count())
-    with pytest.raises(RuntimeError, match=r"setting Identity\.h1"):
-        mg.compile(lambda x: setattr(model, next(names), x * 2))(X)
+    f = mg.compile(lambda x: setattr(model, next(names), x * 2))
+    with pytest.warns(UserWarning, match="changes names"):
+        f(X), f(X)
+    assert list(vars(model)) == ["h0", "h1"]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +226,7 @@ def test_a_new_attribute_on_each_call_is_refused():
         lambda a: a.transpose(),
         lambda a: a.transpose(1, 0).transpose(0, 1),
         lambda a: a[0].repeat(2),
+        lambda a: a.repeat(2, 1),
         lambda a: a.sort(),
         lambda a: a[mg.tensor([0, 1])].std(),
         lambda a: mg.grad(lambda x: (x**2).sum())(a * 2).std(),
@@ -246,6 +250,8 @@ def test_a_method_that_means_something_else_to_an_array_is_refused(f):
         lambda a: F.dropout(a, training=False).std(),
         lambda a: mg.grad(lambda x: x.std())(a),
         lambda a: a.transpose(1, 0) / a.max(),
+        lambda a: a.max(keepdims=True),
+        lambda a: nn.Sequential(nn.ReLU())(a),
         lambda a: np.std(a, axis=0) + np.max(a, 0),
     ],
 )
@@ -269,28 +275,39 @@ def test_a_refusal_of_array_code_says_what_will_work(f, error, message):
         mg.compile(f)(X)
 
 
-def test_a_result_refuses_a_gradient_that_it_cannot_pass_on():
+def test_a_result_passes_its_gradient_on():
     model = nn.Linear(2, 2)
-    with pytest.raises(RuntimeError, match="keeps no graph"):
-        (mg.compile(model)(X).sum() + model.bias.sum()).backward()
+    (mg.compile(model)(X).sum() + model.bias.sum()).backward()
+    assert_close(model.weight.grad, [X.sum(0)] * 2)
+    assert model.bias.grad.tolist() == [4, 4]
 
 
 @pytest.mark.parametrize(
-    "f",
+    ("f", "expected"),
     [
-        lambda x: (x, x**3),
-        lambda x: (h := x * 2, h * h),
-        lambda x: (w := mg.ones((), requires_grad=True), w * x),
+        (lambda x: (x, x**3), 13),
+        (lambda x: (h := x * 2, h * h), 9),
+        (lambda x: (w := mg.ones((), requires_grad=True), w * x), 3),
     ],
 )
-def test_a_pass_that_wants_only_some_gradients_cannot_leave_a_result_out(f):
+def test_a_pass_that_wants_only_some_gradients_leaves_no_result_out(f, expected):
     compiled = mg.compile(f)
     for _ in range(2):
         source, result = compiled(leaf(2.0))
-        with pytest.raises(RuntimeError, match="keeps no graph"):
-            mg.autograd.grad(result + source, source)
-        with pytest.raises(RuntimeError, match="keeps no graph"):
-            (result + source).backward(inputs=source)
+        assert mg.autograd.grad(result + source, source, retain_graph=True) == (expected,)
+        (result + source).backward(inputs=source)
+        assert source.grad == expected
+
+
+def test_a_graph_that_was_freed_inside_is_freed_outside():
+    def f(x):
+        (loss := x * x * x).backward()
+        return loss
+
+    loss = mg.compile(f)(x := leaf(2.0))
+    for again in (loss.backward, lambda: mg.autograd.grad(loss + x, x)):
+        with pytest.raises(RuntimeError, match="retain_graph"):
+            again()
 
 
 def test_a_gradient_that_need_not_pass_through_a_result_is_given():
@@ -301,14 +318,13 @@ def test_a_gradient_that_need_not_pass_through_a_result_is_given():
 
 
 @pytest.mark.parametrize("as_argument", [False, True])
-def test_a_tensor_that_gains_a_graph_in_place_refuses_a_gradient_too(as_argument):
+def test_a_tensor_that_gains_a_graph_in_place_passes_a_gradient_on(as_argument):
     w, total = leaf(2.0), mg.tensor(0.0)
     add = mg.compile(lambda into=total: into.add_(w * w))
     for expected in (4, 8, 12):
         add(*[total] * as_argument)
         assert total == expected
-        with pytest.raises(RuntimeError, match="keeps no graph"):
-            (total + w).backward()
+        assert mg.autograd.grad(total + w, w, retain_graph=True) == (expected + 1,)
 
 
 def test_a_new_leaf_comes_back_as_a_leaf():

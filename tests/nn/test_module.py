@@ -217,3 +217,25 @@ def test_a_placeholder_holds_no_place():
     model.head, model.body = None, nn.ReLU()
     model.head = nn.Tanh()
     assert list(model.children()) == [model.body, model.head]
+
+
+def test_extra_state_is_saved_and_loaded_under_pytorchs_key(tmp_path):
+    class Counter(nn.Linear):
+        seen = 0
+
+        def get_extra_state(self):
+            return {"seen": self.seen}
+
+        def set_extra_state(self, state):
+            self.seen = state["seen"]
+
+    first, second = (nn.Sequential(Counter(1, 1), nn.Linear(1, 1)) for _ in range(2))
+    first[0].seen = 7
+    mg.save(first.state_dict(), tmp_path / "model")
+    saved = mg.load(tmp_path / "model")
+    assert list(saved) == ["0.weight", "0.bias", "0._extra_state", "1.weight", "1.bias"]
+    second.load_state_dict(saved)
+    assert second[0].seen == 7
+    del saved["0._extra_state"]  # as in a file from before it was kept
+    with pytest.warns(UserWarning, match="_extra_state"):
+        second.load_state_dict(saved)

@@ -109,3 +109,13 @@ def test_a_parameter_that_was_converted_into_a_plain_tensor():
     model.w = nn.Parameter(mg.ones(2)).float()
     with one_warning(r"Module\.w is no Parameter"):
         model.parameters()
+
+
+def test_a_whole_number_given_to_tensor_is_no_length():
+    with one_warning(r"mg\.empty\(3\)"):
+        assert nn.Parameter(mg.Tensor(3)).tolist() == 3
+
+
+def test_a_set_of_parameters_has_no_order():
+    with one_warning("a set's order changes"):
+        mg.optim.SGD(set(nn.Linear(2, 2).parameters()))

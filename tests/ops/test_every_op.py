@@ -15,7 +15,7 @@ OPS = {
     op.name: op
     for op in gc.get_objects()
     if type(op).__module__ == Op.__module__ and isinstance(op, Op) and op.differentiable
-    if op.name not in ("opaque", "compiled")  # their rules only raise
+    if op.name != "opaque"  # its rule only raises
 }
 RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(op.rules) if rule]
 

@@ -9,116 +9,163 @@ from typing import Any
 from minigrad.autograd import trees
 from minigrad.engine.dtypes import get_default_dtype
 from minigrad.engine.errors import describe
+from minigrad.engine.interrupts import finish
 from minigrad.engine.mode import is_grad_enabled
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched
 from minigrad.jit.capture.arguments import Arguments
-from minigrad.jit.capture.launcher import Launcher
-from minigrad.jit.capture.modules import Carried
+from minigrad.jit.capture.launcher import Launcher, Uncompilable
 from minigrad.jit.capture.results import Results
 from minigrad.jit.capture.stand_ins import tensor_within
+from minigrad.jit.capture.surroundings import kinds
+from minigrad.jit.capture.surroundings.modules import Attributes
+from minigrad.jit.capture.surroundings.reach import Carried, Surroundings
+from minigrad.jit.capture.surroundings.running import Running
+from minigrad.jit.capture.surroundings.watches import Log
 from minigrad.jit.capture.tracer import Tracer
 from minigrad.jit.capture.transfers import Transfers
-from minigrad.jit.capture.variables import Surroundings
 from minigrad.nn.modules.module import Module
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-def rehearse(call: Call, name: str, around: Surroundings) -> tuple[Tracer, Launcher]:
-    """If the function sets tensors on modules, start again with those as arguments: only then can
-    their uses be told from those of the same tensor held elsewhere."""
+def rehearse(call: Call, name: str) -> "Rehearsal":
+    """Start again for as long as a run shows that it was set up wrongly.
+
+    Tensors that the function sets on modules must be taken as arguments: only then can their uses
+    be told from those of the same tensor held elsewhere. And an argument that it also reaches some
+    other way must be passed as itself.
+    """
     carried: Carried = {}
-    while True:
-        tracer, code = Tracer(), Launcher()
-        with contextlib.ExitStack() as discarding:
-            discarding.callback(tracer.modules.restore_containers)
-            try:
-                more = _run_once(call, list(around.things.values()), tracer, code, carried)
-            finally:
-                tracer.restore()
-            if not more:
-                _refuse_leaks(tracer, name)
-                discarding.pop_all()
-                return tracer, code
-        carried |= more
+    shared: set[int] = set()
+    while (run := Rehearsal(call, name, carried, shared)).more_to_carry or run.more_shared:
+        carried, shared = carried | run.more_to_carry, shared | run.more_shared
+    return run
 
 
-def _run_once(
-    call: Call, named: list[tuple[str, Any]], tracer: Tracer, code: Launcher, carried: Carried
-) -> Carried:
-    """Write the launcher, or else return what must be carried before that can be done."""
-    (fn, args, kwargs), arguments = call, Arguments(tracer.tensors, code)
-    code.check(f"recording is {is_grad_enabled()}")
-    code.check(f"{code.call(get_default_dtype)} is {code.bound(get_default_dtype())}")
-    given = arguments.all(args, kwargs, _argument_names(fn))
-    for module in [x for _, x in named if isinstance(x, Module)]:
-        tracer.uses(module)
-    for module, names in carried.values():
-        tracer.uses(module)
-        tracer.modules.inputs[id(module)].carried, fields = names, vars(module)
-        for key in filter(fields.__contains__, names):
-            fetch = f"{code.bound(fields)}.get({code.bound(key)})"
-            fields[key] = arguments.one(fields[key], fetch, key)
-    before = trees.leaves(given)
-    with Watched(tracer, tracer):
-        returned = fn(*given[0], **given[1])
-    if list(map(id, before)) != list(map(id, trees.leaves(given))):
-        raise RuntimeError(
-            "a compiled function cannot change a list or a dict that it is given."
-            " Return the new values, or update the tensors in place"
-        )
-    if more := tracer.modules.more_to_carry():
+class Rehearsal:
+    """One run. Afterwards `code` has the launcher's parts, unless there is `trouble`."""
+
+    def __init__(self, call: Call, name: str, carried: Carried, shared: set[int]) -> None:
+        self.name, self.tracer, self.code = name, Tracer(), Launcher()
+        self.around = Surroundings(self.tracer.tensors, carried)
+        self.more_to_carry: Carried = {}
+        self.more_shared: set[int] = set()
+        self.trouble: Uncompilable | None = None
+        self._is_kept = False
+        try:
+            self._run(call, carried, shared)
+        except Uncompilable as trouble:
+            self.trouble = trouble.with_traceback(None)
+        finally:
+            finish(self._restore)
+        if self._is_kept:
+            self._refuse_leaks()
+        for watch in self.around.watches.values():
+            watch.write(self.code)
+
+    def _run(self, call: Call, carried: Carried, shared: set[int]) -> None:
+        (fn, args, kwargs), code, tracer, around = call, self.code, self.tracer, self.around
+        code.check(f"recording is {is_grad_enabled()}")
+        code.check(f"{code.call(get_default_dtype)} is {code.bound(get_default_dtype())}")
+        arguments = Arguments(tracer.tensors, around, code, shared)
+        given = arguments.all(args, kwargs, _argument_names(fn))
+        for module, names in carried.values():
+            around.open("", module)
+            for key in filter((fields := vars(module)).__contains__, names):
+                fetch = f"{code.bound(fields)}[{code.bound(key)}]"
+                fields[key] = arguments.one(fields[key], fetch, key)
+        around.open("", fn)
+        with Watched(tracer, tracer):
+            returned = Running(around).call(fn, *given)
+        if tracer.has_failed:
+            raise Uncompilable("catches an error that depends on the data", lasts=False)
+        self.more_to_carry = self._newly_set(is_first=not carried)
+        self.more_shared = arguments.also_reached()
+        if self.more_to_carry or self.more_shared:
+            return
+        arguments.refuse_edits()
+        self._refuse_effects()
+        self._name_inputs()
+        results = Results(tracer.tensors, code, self._is_shared)
+        for attributes in around.modules.values():
+            attributes.write_stores(code, results)
+        for optimizer in tracer.optimizers.values():
+            optimizer.write(code)
+        code.returned = results.exported(returned)
+        Transfers(tracer, around, code, results).write()
+        results.connect()
+        arguments.check_identities()
+        self._is_kept = True
+
+    def _is_shared(self, x: Any) -> bool:
+        return self.around.is_old(x) or kinds.is_a(x, kinds.IMMUTABLE)
+
+    def _newly_set(self, is_first: bool) -> Carried:
+        """The modules with attributes newly seen to be given tensors, as by `self.h = h + x`."""
+        more = {}
+        for key, found in self.around.modules.items():
+            names = [x for x in found.changed() if x not in found.key and found.can_carry(x)]
+            # Code that invents a name on each run would otherwise be rehearsed for ever.
+            if names := [name for name in names if is_first or name in found.before]:
+                more[key] = found.owner, [*found.key, *names]
         return more
-    _name_inputs(tracer, named)
-    results = Results(tracer.tensors, code)
-    for found in tracer.modules.inputs.values():
-        found.write(code, results)
-    for optimizer in tracer.optimizers.values():
-        optimizer.write(code)
-    code.returned = results.exported(returned)
-    Transfers(tracer, code, results).write()
-    results.connect()
-    return {}
+
+    def _refuse_effects(self) -> None:
+        """A change to a Python value would not be made again by later calls."""
+        watches = [x for x in self.around.watches.values() if not isinstance(x, Attributes)]
+        changed = [watch for watch in watches if not watch.holds()]
+        for watch in changed:
+            added = watch.owner[watch.before :] if isinstance(watch, Log) else watch.now()
+            for x in map(tensor_within, trees.leaves(added)):
+                if isinstance(x, Tensor) and not self.around.is_old(x) and self._varies(x):
+                    raise self._leak(x)
+        read = {id(watch.owner) for watch in watches if not isinstance(watch, Log)}
+        for watch in (watch for watch in changed if id(watch.owner) in read):
+            raise Uncompilable(f"changes {watch.name}, which happens only when its Python runs")
+
+    def _restore(self) -> None:
+        self.tracer.restore()
+        for watch in reversed(self.around.watches.values()):
+            if not (self._is_kept and isinstance(watch, Log)) and not watch.holds():
+                watch.restore()
+
+    def _name_inputs(self) -> None:
+        inputs, paths = self.tracer.tensors.inputs, dict[int, str]()
+        for _, x in self.around.seen.values():
+            if kinds.is_a(x, Module):
+                for key, tensor in Module._all_saved(x).items():
+                    place, _, last = key.rpartition(".")
+                    paths.setdefault(id(tensor), last + place if place.isdigit() else key)
+        for name, x in self.around.seen.values():
+            paths.setdefault(id(x), name)
+        for known in paths.keys() & inputs.keys():
+            inputs[known].var.name = inputs[known].tensor.name or paths[known]
+        self.tracer.name_the_rest()
+
+    def _varies(self, tensor: Tensor) -> bool:
+        return self.tracer.var(tensor).varies
+
+    def _refuse_leaks(self) -> None:
+        """A computed tensor that is still alive has been put where later calls would miss it."""
+
+        def leaked() -> list[Tensor]:
+            return [x for ref in self.tracer.born if (x := ref()) is not None and self._varies(x)]
+
+        if leaked():
+            gc.collect()  # it may only be caught in a cycle
+            if found := leaked():
+                raise self._leak(found[0])
+
+    def _leak(self, tensor: Tensor) -> RuntimeError:
+        return RuntimeError(
+            f"{self.name} keeps {describe(tensor)} in a list, an object or a variable outside"
+            " itself, which would happen only once. Return it, alone or in a tuple, list or"
+            " dict, or update an existing tensor in place, as in `total += loss.detach()`"
+        )
 
 
 def _argument_names(fn: Callable[..., Any]) -> list[str]:
     with contextlib.suppress(TypeError, ValueError):  # not every callable has a signature
         return list(inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters)
     return []
-
-
-def _name_inputs(tracer: Tracer, named: list[tuple[str, Any]]) -> None:
-    inputs, paths = tracer.tensors.inputs, dict[int, str]()
-    for name, x in named + [("", found.module) for found in tracer.modules.inputs.values()]:
-        if isinstance(x, Module):
-            for key, tensor in x._all_saved().items():
-                place, _, last = key.rpartition(".")
-                paths.setdefault(id(tensor), last + place if place.isdigit() else key)
-        elif name:
-            paths.setdefault(id(x), name)
-    for known in paths.keys() & inputs.keys():
-        inputs[known].var.name = inputs[known].tensor.name or paths[known]
-    tracer.name_the_rest()
-
-
-def _refuse_leaks(tracer: Tracer, name: str) -> None:
-    """A computed tensor that is still alive has been put somewhere that later calls would miss.
-
-    So has an argument that is now in a module's list.
-    """
-    put = {id(tensor_within(x)) for x in tracer.modules.in_edited_containers()}
-    arguments = [x.tensor for key, x in tracer.tensors.inputs.items() if x.argument and key in put]
-
-    def leaked() -> list[Tensor]:
-        alive = (tensor for ref in tracer.born if (tensor := ref()) is not None)
-        return arguments + [tensor for tensor in alive if tracer.var(tensor).varies]
-
-    if leaked():
-        gc.collect()  # it may only be caught in a cycle
-        if found := leaked():
-            raise RuntimeError(
-                f"{name} keeps {describe(found[0])} in a list, an object or a variable outside"
-                " itself, which would happen only once. Return it, alone or in a tuple, list or"
-                " dict, or update an existing tensor in place, as in `total += loss.detach()`"
-            )

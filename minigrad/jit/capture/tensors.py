@@ -38,6 +38,9 @@ class Tensors:
     def var_of_array(self, array: Array) -> Var | None:
         return self._known.get(id(array), (None, None))[1]
 
+    def var_of(self, array: Array) -> Var:
+        return self._known[id(array)][1]
+
     def var(self, tensor: Tensor) -> Var:
         return self.var_of_array(array_of(tensor)) or self.admit(tensor).var
 

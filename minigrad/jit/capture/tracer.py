@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
-from minigrad.engine.backward import differentiate
+import numpy as np
+
+from minigrad.engine.backward import adding_to_grads, differentiate
 from minigrad.engine.dtypes import own_array, promoted
 from minigrad.engine.errors import callers_frame, describe, refusal
 from minigrad.engine.graph import Node, Wanted, newest_first, nodes_of, now
@@ -14,7 +16,7 @@ from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor, wrap
 from minigrad.engine.watching import Watcher
-from minigrad.jit.capture.modules import Modules
+from minigrad.jit.capture.launcher import Uncompilable
 from minigrad.jit.capture.optimizers import InputOptimizer
 from minigrad.jit.capture.stand_ins import StandIn, tensor_within
 from minigrad.jit.capture.tensors import Tensors, new_object
@@ -31,16 +33,26 @@ class Tracer(Watcher):
     """It is both the engine's Watcher and its Tracing."""
 
     def __init__(self) -> None:
-        self.simplifier, self.tensors, self.modules = Simplifier(), Tensors(), Modules()
+        self.simplifier, self.tensors = Simplifier(), Tensors()
         self.var, self.start = self.tensors.var, now()
         self.optimizers: dict[int, InputOptimizer] = {}
         self.streams: dict[Stream, Any] = {}  # with the state that each had
         self.born: list[weakref.ref[Tensor]] = []
         self.frames: dict[FrameType, None] = {}
         self.wanted: set[Node] = set()  # by a backward pass that gives only some gradients
-        self._phase = "forward"
+        self.has_failed = False  # whether an op has raised, or been refused
+        self._phase, self._locks = "forward", contextlib.ExitStack()
 
     def apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
+        try:
+            return self._apply(tensor, op, operands, params)
+        except Exception:
+            self.has_failed = True
+            raise
+
+    def _apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
+        if self._phase == "forward" and "raise" in np.geterr().values():
+            raise Uncompilable("has NumPy raise errors for overflow and the like")
         self._name(operands)
         given = self._converted(op, operands)
         inputs = [self.var(x) for x in given]
@@ -55,7 +67,7 @@ class Tracer(Watcher):
         self.born.append(weakref.ref(result))
         if op.pure and any(array_of(result) is array_of(x) for x in given):
             return result  # such as clone, which has nothing to compute
-        if not result.requires_grad:  # NumPy has only one True, for instance
+        if not result.requires_grad:  # two results may be one object, as every np.True_ is
             set_array(result, new_object(array_of(result)))
         node: Any = result.grad_fn
         saved = node.inputs[-1:] if op.saves and node else []
@@ -108,6 +120,7 @@ class Tracer(Watcher):
 
     def read(self, tensor: Tensor) -> None:
         if self.var(tensor).varies:
+            self.has_failed = True
             raise refusal(
                 f"a compiled function cannot read {describe(tensor)} in Python, as item(), print,"
                 " `if`, numpy() and some of NumPy's functions do: it would only ever see the first"
@@ -133,30 +146,28 @@ class Tracer(Watcher):
             found.is_changed = True
 
     def uses_grads(self, tensors: Iterable[Tensor], reading: bool) -> None:
+        self._locks.enter_context(adding_to_grads)  # or putting them back could undo another's sum
         for tensor in tensors:
             self.tensors.uses_grad(tensor, reading)
 
-    def uses(self, owner: Any, settings: bool = True, is_new: bool = False) -> None:
-        if isinstance(owner, Optimizer):
-            if id(owner) not in self.optimizers:
-                self.optimizers[id(owner)] = InputOptimizer(owner)
-            self.optimizers[id(owner)].settings_read |= settings
-        else:
-            self.modules.meet(owner, is_new)
+    def uses_optimizer(self, optimizer: Optimizer, settings: bool) -> None:
+        if id(optimizer) not in self.optimizers:
+            self.optimizers[id(optimizer)] = InputOptimizer(optimizer)
+        self.optimizers[id(optimizer)].settings_read |= settings
 
     def stepping(self, optimizer: Any, update: Any) -> Any:
-        self.uses(optimizer, settings=False)
+        self.uses_optimizer(optimizer, settings=False)
         return self.optimizers[id(optimizer)].traced(update, self)
 
     def restore(self) -> None:
         """Put back all that the trace has changed."""
         self.frames.clear()
         self.tensors.restore()
-        self.modules.restore()
         for optimizer in self.optimizers.values():
             optimizer.restore()
         for stream, before in self.streams.items():
             stream.rng.bit_generator.state = before
+        self._locks.close()
 
     @contextlib.contextmanager
     def phase(self, phase: str) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """The launcher's code that loads each input tensor before the program, and stores it after."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from minigrad.engine import state
@@ -8,14 +10,18 @@ from minigrad.engine.graph import node_of
 from minigrad.engine.updates import is_a_view, point_at
 from minigrad.jit.capture.launcher import Launcher
 from minigrad.jit.capture.results import Results
+from minigrad.jit.capture.surroundings.kinds import is_a
+from minigrad.jit.capture.surroundings.reach import Surroundings
 from minigrad.jit.capture.tensors import InputTensor
 from minigrad.jit.capture.tracer import Tracer
 
 
 class Transfers:
-    def __init__(self, tracer: Tracer, code: Launcher, results: Results) -> None:
+    def __init__(
+        self, tracer: Tracer, around: Surroundings, code: Launcher, results: Results
+    ) -> None:
         self.tensors, self.code, self.results = tracer.tensors, code, results
-        self._wanted = tracer.wanted
+        self._wanted, self._around = tracer.wanted, around
         self._places: dict[InputTensor, str] = {}  # the code that fetches each
         self._written: set[InputTensor] = set()
 
@@ -25,15 +31,15 @@ class Transfers:
                 self.tensors.var(grad)  # it may be from outside, and have gone through no op
         for found in self.tensors.inputs.values():
             self._load(found)
-        for found in self._places:
-            count = len(self.code.stores) + len(self.code.late_stores)
-            if found.is_changed:
-                self._store(found, self._places[found])
-            if found.grad_use:
-                self._store_grad(found, self._places[found])
-            if count < len(self.code.stores) + len(self.code.late_stores):
+        for found, place in self._places.items():
+            stores = list(self._stores(found, place)) if found.is_changed else []
+            new_grad = list(self._new_grad(found, place)) if found.grad_use else []
+            self.code.stores += stores
+            self.code.late_stores += new_grad
+            if stores or new_grad:
                 self._written.add(found.grad_of or found)
-        self.code.uncompiled_if += self._reached_twice() + self._related()
+        self._exit_if_overlapping()
+        self._exit_if_related()
 
     def _load(self, found: InputTensor) -> None:
         code, var = self.code, found.var
@@ -53,7 +59,7 @@ class Transfers:
             wanted = "not None" if grad and grad.grad_of is found else code.bound(found.before.grad)
             code.check(f"{place}.grad is {wanted}")
 
-    def _store(self, found: InputTensor, place: str) -> None:
+    def _stores(self, found: InputTensor, place: str) -> Iterator[str]:
         code, tensor, now = self.code, found.tensor, state.state_of(found.tensor)
         if (tensor.shape, tensor.dtype) != (found.var.shape, found.var.dtype):
             raise RuntimeError("a compiled function cannot give a tensor a new shape or dtype")
@@ -61,45 +67,45 @@ class Transfers:
             raise RuntimeError("a hook would be registered only once; do that outside")
         if (var := self.tensors.var(tensor)) is not found.var:
             store = np.copyto if found.is_array else state.set_array
-            code.stores.append(code.call(store, place, code.result(var)))
+            yield code.call(store, place, code.result(var))
         if found.is_array:
             return
         if tensor.is_leaf and now.requires_grad != found.before.requires_grad:
-            code.stores.append(f"{place}.requires_grad = {now.requires_grad}")
+            yield f"{place}.requires_grad = {now.requires_grad}"
             self.results.nodes[node_of(tensor)] = code.call(node_of, place)
         if not tensor.is_leaf and now.node is not found.before.node:  # total += loss
-            code.stores.append(code.call(point_at, place, self.results.tensor(tensor)))
+            yield code.call(point_at, place, self.results.tensor(tensor))
         if found.grad_of:
-            code.stores.append(code.call(state.set_last_use, place, self.results.last_use(tensor)))
+            yield code.call(state.set_last_use, place, self.results.last_use(tensor))
 
-    def _store_grad(self, found: InputTensor, place: str) -> None:
+    def _new_grad(self, found: InputTensor, place: str) -> Iterator[str]:
         grad = state.state_of(found.tensor).grad
         if (grad is not found.before.grad or found.grad_use == "replaced") and not found.is_array:
-            self.code.late_stores.append(self.results.new_grad(place, grad))
+            yield self.results.new_grad(place, grad)
 
-    def _reached_twice(self) -> list[str]:
-        """Tests for an argument that is also reached another way, when either is written to."""
-        arrays = {x: x.argument for x in self._places if x.argument and x.is_array}
-        tensors = {x: x.argument for x in self._places if x.argument and not x.is_array}
-        others = [x for x in self._places if not x.argument and not x.grad_of]
-        tests = []
-        for own in (own for x, own in arrays.items() if x in self._written):
-            tests.append(f"not {own}.flags.writeable")
-            tests += [f"np.may_share_memory({own}, {x})" for x in arrays.values() if x != own]
-        for found, own in tensors.items():
-            written = found in self._written
-            if ids := {id(x.tensor) for x in others if written or x in self._written}:
-                tests.append(f"id({own}) in {self.code.bound(ids)}")
-            if written:
-                tests += [f"{own} is {other}" for other in tensors.values() if other != own]
-                tests.append(self.code.call(is_a_view, own))
-        return tests
+    def _exit_if_overlapping(self) -> None:
+        """A write to an argument must reach whatever shares its memory, or be refused."""
+        code = self.code
+        arrays = [x.argument for x in self._places if x.argument and x.is_array]
+        arrays += [code.bound(x) for _, x in self._around.seen.values() if is_a(x, np.ndarray)]
+        for found in self._written:
+            if not (own := found.argument):
+                continue
+            tests = [code.call(is_a_view, own)]
+            if found.is_array:
+                tests = [f"np.may_share_memory({own}, {x})" for x in arrays if x != own]
+                tests.append(f"not {own}.flags.writeable")
+            code.uncompiled_if(" or ".join(tests), "writes to an argument that shares its memory")
+        grads = [place for x, place in self._places.items() if x.grad_of in self._written]
+        for own in (x.argument for x in self._places if x.argument and grads):
+            given = " or ".join(f"{own} is {grad}" for grad in grads)
+            code.uncompiled_if(given, "is given a gradient that it also adds to")
 
-    def _related(self) -> list[str]:
-        """Tests for a path, unseen in the trace, to an input whose gradient was asked for."""
+    def _exit_if_related(self) -> None:
+        """One input may have been computed from another, by a path that the trace never saw."""
         nodes = {x: x.before.node for x in self._places if x.before.requires_grad and x.before.node}
-        if self._wanted.isdisjoint(nodes.values()) or not any(x.argument for x in nodes):
-            return []
-        if any(node.op for node in nodes.values()):  # it may have been computed from another
-            return ["True"]
-        return [f"len({{{', '.join(f'id({self._places[x]})' for x in nodes)}}}) < {len(nodes)}"]
+        asked = not self._wanted.isdisjoint(nodes.values()) and any(x.argument for x in nodes)
+        if asked and any(node.op for node in nodes.values()):
+            self.code.uncompiled_if(
+                "True", "asks for a gradient that may pass through outer values"
+            )

@@ -12,12 +12,14 @@ import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
+from minigrad.engine.interrupts import finish
 from minigrad.engine.state import array_of, clear_grads
 from minigrad.engine.tensor import Tensor, TensorLike, wrap
-from minigrad.engine.tracing import about_to_use
+from minigrad.engine.updates import replace_data
 from minigrad.ops.identity import cast, detach
 from minigrad.surface.devices import Device, dtype_among
 
+EXTRA_STATE = "_extra_state"  # PyTorch's key for it
 MOST_LAYERS = 1000  # a longer list holds data
 
 
@@ -53,13 +55,11 @@ class Module:
     """
 
     _buffers: Mapping[str, bool] = MappingProxyType({})  # whether each is saved
-    _edits = 0  # so that a compiled step can tell that a layer or a setting has been replaced
     _has_warned = False
 
     @property
     def training(self) -> bool:
         """True, unless `eval()` has been called."""
-        about_to_use(self)
         return vars(self).get("training", True)
 
     @training.setter
@@ -71,7 +71,6 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        about_to_use(self)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -85,17 +84,9 @@ class Module:
             raise TypeError(f"{name} is a Module, and would be lost if it became {describe(value)}")
         if name in self._buffers and value is not None:
             value = Tensor._convert(value)
-        about_to_use(self, is_new=not vars(self))
         if old is None and isinstance(value, Module | Parameter):
             vars(self).pop(name, None)  # as in PyTorch, a placeholder holds no place in the order
         object.__setattr__(self, name, value)
-        if name != "training" and value is not old:
-            vars(self)["_edits"] = self._edits + 1
-
-    def __delattr__(self, name: str) -> None:
-        about_to_use(self)
-        object.__delattr__(self, name)
-        vars(self)["_edits"] = self._edits + 1
 
     def register_buffer(
         self, name: str, tensor: TensorLike | None, persistent: bool = True
@@ -120,7 +111,6 @@ class Module:
         setattr(self, name, value)
 
     def _own(self, kind: type) -> dict[str, Any]:
-        about_to_use(self)
         return {name: x for name, x in vars(self).items() if isinstance(x, kind)}
 
     def _own_buffers(self) -> dict[str, Tensor]:
@@ -239,10 +229,24 @@ class Module:
     def _all_saved(self) -> dict[str, Tensor]:
         return dict(self._named(Module._saved, "", recurse=True, once=False))
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """The parameters and buffers by name, as they are now: training will not change it."""
-        found = self._all_saved().items()
-        return {prefix + name: x if keep_vars else x.data for name, x in found}
+    def _defining(self, method: str) -> dict[str, Any]:
+        """The modules that have this method, by the key of their extra state."""
+        modules = self.named_modules(remove_duplicate=False)
+        return {_dotted(path, EXTRA_STATE): m for path, m in modules if hasattr(m, method)}
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
+        """The parameters and buffers by name, as they are now: training will not change it.
+
+        A module that defines `get_extra_state()` and `set_extra_state(state)` has that kept too.
+        """
+
+        def own(module: Any) -> dict[str, Any]:
+            saved = {name: x if keep_vars else x.data for name, x in module._saved().items()}
+            if hasattr(module, "get_extra_state"):
+                saved[EXTRA_STATE] = module.get_extra_state()
+            return saved
+
+        return {prefix + name: x for name, x in self._named(own, "", recurse=True, once=False)}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -252,10 +256,10 @@ class Module:
             raise TypeError(
                 f"load_state_dict needs a dict, such as mg.load(path), not {describe(state_dict)}"
             )
-        own = self._all_saved()
+        own, extra = self._all_saved(), self._defining("set_extra_state")
         keys = IncompatibleKeys(
             [key for key in own if key not in state_dict],
-            [key for key in state_dict if key not in own],
+            [key for key in state_dict if key not in own and key not in extra],
         )
         values = {
             key: Tensor._convert(state_dict[key], own[key].dtype)
@@ -276,8 +280,17 @@ class Module:
             kind = type(self).__name__
             heading = f"the state_dict does not fit this {kind}, so nothing was loaded:"
             raise RuntimeError("\n  ".join([heading, *faults]))
-        for key, value in values.items():
-            own[key].data = value
+        for key, module in extra.items():  # first, as the user's code may refuse it
+            if key in state_dict:
+                module.set_extra_state(state_dict[key])
+            elif strict:  # no error, so that a checkpoint without it still opens
+                warn(f"the state_dict has no {key!r}, so that module keeps the extra state it has")
+
+        def store() -> None:
+            for key, value in values.items():
+                replace_data(own[key], value)
+
+        finish(store)
         return keys
 
     def extra_repr(self) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
 
 
-def _augmented(operation: Callable[..., Tensor]) -> Callable[[Any, TensorLike], Tensor]:
+def augmented(operation: Callable[..., Tensor]) -> Callable[[Any, TensorLike], Tensor]:
     """The method behind `+=`, or its like for another operation."""
 
     def method(self: Tensor, other: TensorLike) -> Tensor:
@@ -55,10 +55,10 @@ class Updates:
     def __setitem__(self: Tensor, index: Any, value: TensorLike) -> None:
         self._put(*self._key(index), value)
 
-    __iadd__, __isub__, __imul__ = map(_augmented, (operator.add, operator.sub, operator.mul))
-    __itruediv__, __ifloordiv__ = map(_augmented, (operator.truediv, operator.floordiv))
-    __imod__, __ipow__ = map(_augmented, (operator.mod, operator.pow))
-    __iand__, __ior__, __ixor__ = map(_augmented, (operator.and_, operator.or_, operator.xor))
+    __iadd__, __isub__, __imul__ = map(augmented, (operator.add, operator.sub, operator.mul))
+    __itruediv__, __ifloordiv__ = map(augmented, (operator.truediv, operator.floordiv))
+    __imod__, __ipow__ = map(augmented, (operator.mod, operator.pow))
+    __iand__, __ior__, __ixor__ = map(augmented, (operator.and_, operator.or_, operator.xor))
 
     def add_(self: Tensor, other: TensorLike, *, alpha: float = 1) -> Tensor:
         """self ← self + alpha·other."""
