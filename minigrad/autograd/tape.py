@@ -1,6 +1,5 @@
 """One recorded call of a function. Every transform is built on it."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.engine.backward import differentiate
-from minigrad.engine.errors import describe
+from minigrad.engine.errors import describe, warn
 from minigrad.engine.graph import ancestors, nodes_of, now
 from minigrad.engine.interrupts import SureExit
 from minigrad.engine.mode import GradMode, is_grad_enabled, mode, within_transform
@@ -160,11 +159,10 @@ def _handed_over(variable: Tensor) -> Tensor:
 
 def _output(x: Any) -> Tensor:
     if isinstance(x, float | int | np.generic | np.ndarray):
-        warnings.warn(
+        warn(
             f"f returned {describe(x)}, which is no Tensor, so its derivative is taken as 0. Did"
             " math, float(), .item() or .numpy() cut the graph? For a constant, return"
-            " mg.tensor(c)",
-            stacklevel=2,
+            " mg.tensor(c)"
         )
     return as_tensor(x)
 

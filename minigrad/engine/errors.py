@@ -1,7 +1,6 @@
 """Putting names, shapes and the user's own line into errors and warnings."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from types import FrameType
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.ops.op import Op, Operand
+from minigrad.ops.warning import is_ours as is_ours
+from minigrad.ops.warning import warn as warn
 
 MOST_SHOWN = 4
 
@@ -37,12 +38,6 @@ def unsupported(function: str, **arguments: Any) -> None:
             raise TypeError(f"{function} does not support {name}={value!r}")
 
 
-def is_ours(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__", "")
-    # NumPy's frames stand between ours, wherever errstate decorates a function.
-    return module.startswith(("minigrad.", "numpy.")) and module != "minigrad.__main__"
-
-
 def callers_frame() -> FrameType:
     """The frame that called into minigrad."""
     frame = sys._getframe()
@@ -58,11 +53,3 @@ def place_of(frame: FrameType) -> str:
 def refusal(problem: str) -> RuntimeError:
     """An error that begins with the user's file and line."""
     return RuntimeError(f"{place_of(callers_frame())}: {problem}")
-
-
-def warn(message: str) -> None:
-    """A warning at the user's line, however deep within minigrad we are."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and is_ours(frame):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

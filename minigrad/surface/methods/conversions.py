@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import builtins
-import warnings
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal
-from minigrad.engine.errors import describe
+from minigrad.engine.errors import describe, warn
 from minigrad.engine.mode import mode, within_transform
 from minigrad.ops import identity
 from minigrad.ops.op import Shape
@@ -147,10 +146,9 @@ class Conversions:
 
     def __float__(self: Tensor) -> builtins.float:
         if self._requires_grad and within_transform.get():
-            warnings.warn(
+            warn(
                 f"float() or the math module has cut the graph of {describe(self)}, so the"
-                " derivative misses this use. Use mg.exp and the like, or .item() if you mean it",
-                stacklevel=2,
+                " derivative misses this use. Use mg.exp and the like, or .item() if you mean it"
             )
         return float(self.item())
 
