@@ -5,6 +5,7 @@ replayed with one slip at a time.
 """
 
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -54,7 +55,7 @@ class Diagnosis:
         fits, slack = self.hand.shape == self.auto.shape, self.slack + 1e-12 * largest(self.auto)
         hidden = fits and close(self.hand, self.auto, self.rtol, slack).all()
         self.floor = 0 if hidden else 1e-12
-        work = sum(np.prod(node.shape, dtype=int) + ENTRIES_PER_NODE for node in self.replay.nodes)
+        work = sum(math.prod(node.shape) + ENTRIES_PER_NODE for node in self.replay.nodes)
         self.budget = self.cap = int(min(MOST_REPLAYS, MOST_ENTRIES // max(work, 1)))
 
     def find(self) -> Finding:

@@ -45,6 +45,8 @@ def own_array(data: Any, dtype: Any = None) -> Array:
     found = as_dtype(array.dtype)
     if dtype is None:
         dtype = _default if found == np.float64 and type(data) in (float, list, tuple) else found
+        if found == np.int_ and isinstance(data, int | list | tuple | range):
+            dtype = np.int64  # also under WebAssembly, where NumPy's default has 32 bits
     # Straight from a Python integer, NumPy refuses one that the dtype cannot hold.
     whole = type(data) in (int, list, tuple) and found.kind == "i" and found != dtype
     array = np.asarray(data if whole else array, as_dtype(dtype))

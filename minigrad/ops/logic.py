@@ -1,6 +1,7 @@
 """Comparing and choosing. These are ops so that a rule never has to branch on a value."""
 
 import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,8 +27,11 @@ isclose = Elementwise("isclose", "isclose(a, b)", np.isclose, a=None, b=None)
 
 all_ = Op("all", "all(x)", np.all, x=None)
 any_ = Op("any", "any(x)", np.any, x=None)
-argmax = Op("argmax", "argmax(x)", np.argmax, x=None)
-argmin = Op("argmin", "argmin(x)", np.argmin, x=None)
+
+
+def _positions(name: str, find: Callable[..., Array]) -> Op:
+    """An op that gives int64 everywhere. Under WebAssembly, NumPy's positions have 32 bits."""
+    return Op(name, f"{name}(x)", lambda x, **how: find(x, **how).astype(np.int64), x=None)
 
 
 def _argsort(x: Array, axis: int, descending: bool) -> Array:
@@ -36,7 +40,9 @@ def _argsort(x: Array, axis: int, descending: bool) -> Array:
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
 
 
-argsort = Op("argsort", "argsort(x)", _argsort, x=None)
+argmax = _positions("argmax", np.argmax)
+argmin = _positions("argmin", np.argmin)
+argsort = _positions("argsort", _argsort)
 
 where: Op = Elementwise(
     "where",

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from minigrad.ops.op import Array, Elementwise, Op, Rule, Shape, Value
 from minigrad.ops.reductions import sum
 from minigrad.ops.sigmoids import sigmoid
 from minigrad.ops.softmax import log_softmax, softmax, softmax_rule
+from minigrad.ops.warning import warn
 
 
 def _weigh(w: Array, x: Array) -> Array:
@@ -55,12 +55,11 @@ def _logs(q: Value) -> tuple[Value, Value]:
 
 def _bce(q: Array, p: Array) -> Array:
     if (certain := ((q == 0) | (q == 1)) & (q != p)).any():
-        warnings.warn(
+        warn(
             f"binary_cross_entropy got the probability {validation.first(q, certain)}, where its"
             " loss is infinite. The loss is capped and its gradient is wrong;"
             " use binary_cross_entropy_with_logits",
             RuntimeWarning,
-            stacklevel=5,
         )
     log_q, log_not_q = _logs(q)
     return -p * log_q - (1 - p) * log_not_q
@@ -89,9 +88,10 @@ def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, A
     """The mean of −log q_true, and its slope (q − p)/N."""
     if not 0 <= ignore_index < z.shape[1]:
         try:
-            return _plain_cross_entropy(z, labels)
-        except (FloatingPointError, TypeError, ValueError):
-            pass  # a logit is extreme, or a label is ignored, wrong or a float
+            if quick := _plain_cross_entropy(z, labels):
+                return quick
+        except (IndexError, ValueError):
+            pass  # a label is too large, or the batch is empty
     labels = validation.labels(labels, classes=z.shape[1], ignore_index=ignore_index)
     kept = labels != ignore_index
     true = (*np.nonzero(kept), labels[kept])
@@ -101,26 +101,37 @@ def _cross_entropy(z: Array, labels: Array, ignore_index: int) -> tuple[Array, A
     return 0 - np.mean(log_q[true]), slope / max(len(true[0]), 1)
 
 
-@np.errstate(over="raise", invalid="raise", under="ignore")
-def _plain_cross_entropy(z: Array, labels: Array) -> tuple[Array, Array]:
-    """The same in fewer steps, from the odds of each class against the true one."""
-    rows, each_class, each_row, zero, one, n = _fixtures(z.shape, z.dtype)
+INDEX_TYPES = "bhilqBH"  # the integers that NumPy can index with, and not wrap round
+
+
+def _plain_cross_entropy(z: Array, labels: Array) -> tuple[Array, Array] | None:
+    """The same in fewer steps, from the odds of each class against the true one, if those fit."""
+    starts, rows, each_class, n_each_class, each_row, zero, widest_gap = _fixtures(z.shape, z.dtype)
+    if labels.dtype.char not in INDEX_TYPES or labels.item(labels.argmin()) < 0:
+        return None
     odds = z.T.copy()  # classes first: NumPy is slow along a short last axis
-    flat, true = odds.ravel(), np.ravel_multi_index((labels, rows), odds.shape)
-    odds -= flat[true]
+    flat, true = odds.ravel(), starts[labels] + rows
+    z_true = flat[true]
+    # Look first, as WebAssembly never reports an overflow. argmax is quicker than max.
+    if not flat.item(flat.argmax()) - z_true.item(z_true.argmin()) < widest_gap:
+        return None
+    odds -= z_true
     np.exp(odds, odds)
+    n_totals = n_each_class.dot(odds)
     flat[true] = zero
     against = each_class.dot(odds)  # q_true = 1 / (1 + against)
     flat[true] = -against
-    odds /= (against + one) * n
+    odds /= n_totals
     return each_row.dot(np.log1p(against)) / len(z), odds.T
 
 
 @functools.lru_cache(maxsize=4)
 def _fixtures(shape: Shape, dtype: Any) -> tuple[Array, ...]:
     """What is the same for every batch of this shape. Shared, so never to be written to."""
-    numbers = (np.array(k, dtype) for k in (0, 1, shape[0]))
-    return np.arange(shape[0]), np.ones(shape[1], dtype), np.ones(shape[0], dtype), *numbers
+    n, classes = shape
+    widest_gap = math.log(float(np.finfo(dtype).max) / (2 * n * classes or 1))
+    starts, rows, ones = np.arange(classes) * n, np.arange(n), np.ones(classes, dtype)
+    return starts, rows, ones, n * ones, np.ones(n, dtype), np.zeros((), dtype), widest_gap
 
 
 cross_entropy = Op(

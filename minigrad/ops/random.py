@@ -52,5 +52,5 @@ def _choice(weights: Array, stream: Stream, count: int, replacement: bool) -> Ar
 uniform = _draw("rand", _uniform)
 normal = _draw("randn", _normal)
 integers = _draw("randint", lambda stream, shape, low, high: stream.rng.integers(low, high, shape))
-permutation = _draw("randperm", lambda stream, n: stream.rng.permutation(n))
+permutation = _draw("randperm", lambda stream, n: stream.rng.permutation(n).astype(np.int64))
 choice = _draw("multinomial", _choice, weights=None)

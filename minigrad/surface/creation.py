@@ -134,7 +134,7 @@ def arange(
     if step == 0:
         raise ValueError("arange's step cannot be 0")
     values = np.arange(np.asarray(first).item(), np.asarray(last).item(), np.asarray(step).item())
-    return leaf(values, as_dtype(None) if values.dtype.kind == "f" else None, **options)
+    return leaf(values, as_dtype(None) if values.dtype.kind == "f" else np.int64, **options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
