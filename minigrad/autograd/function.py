@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
 
 from minigrad.autograd import trees
+from minigrad.autograd.watchers import BackwardWatcher, ForwardWatcher
 from minigrad.engine.errors import describe
-from minigrad.engine.mode import GradMode, is_grad_enabled, mode
+from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.engine.tensor import Tensor
-from minigrad.engine.watching import Watched, Watcher
 from minigrad.ops.families import USER_DEFINED
 from minigrad.ops.identity import detach
-from minigrad.ops.op import Op, Params, Rule, Value, Variadic
+from minigrad.ops.op import Rule, Value, Variadic
 from minigrad.surface.creation import as_tensor, zeros_like
 from minigrad.surface.functions import cat
 
@@ -59,7 +59,8 @@ class Function:
 
     `forward(ctx, *args)` computes the outputs, unrecorded. `backward(ctx, *grad_outputs)` returns
     one gradient, or None, for each of the args. For higher derivatives, write it with minigrad's
-    ops, on the saved inputs and outputs; anything else that was saved counts as a constant.
+    ops, on the saved inputs and outputs; masks and constants may be saved too. A second
+    derivative through anything else that `forward` computed raises.
     """
 
     _op: ClassVar[Custom]
@@ -111,7 +112,11 @@ class _Call:
         self.ctx = Context(
             tuple(is_grad_enabled() and getattr(x, "requires_grad", False) for x in args)
         )
-        with GradMode(False):
+        watcher = ForwardWatcher(self.args, self.ctx.needs_input_grad)
+        with (
+            GradMode(False),
+            watcher.watching() if any(self.ctx.needs_input_grad) else nullcontext(),
+        ):
             if function.setup_context is Function.setup_context:
                 result = function.forward(self.ctx, *self.args)
             else:
@@ -128,7 +133,21 @@ class _Call:
         as_output = dict(zip(map(id, returned), self.outputs, strict=True))
         saved = (as_output.get(id(x), x) for x in self.ctx.saved_tensors)
         self.ctx.saved_tensors = tuple(map(self._kept, saved))
+        self._find_intermediates(watcher.moves)
         self.latest: tuple[Value, list[Any], list[Any]] = (None, [], [])
+
+    def _find_intermediates(self, moves: Callable[[Any], bool]) -> None:
+        """What ctx holds that moves with the inputs, but has no graph to say how."""
+        linked = {id(x) for x in (*self.args, *(self.outputs[k] for k in self.live))}
+        attributes = (
+            x for key, x in vars(self.ctx).items() if key not in ("saved_tensors", "_constant")
+        )
+        kept = [x for x in (*self.ctx.saved_tensors, *attributes) if id(x) not in linked]
+        self.intermediates = [x for x in kept if isinstance(x, Tensor) and moves(x)]
+        # We cannot follow the use of a plain number, or of what is inside a list or an object.
+        others = trees.leaves([x for x in kept if not isinstance(x, Tensor)])
+        fields = [vars(x) for x in others if hasattr(x, "__dict__")]
+        self.hides_intermediates = any(map(moves, others + trees.leaves(fields)))
 
     def _kept(self, x: Any) -> Any:
         """A saved value, out of reach of later updates."""
@@ -147,13 +166,12 @@ class _Call:
         """The loop asks for one input's share at a time, and `backward` runs once for them all."""
         seen, grads, read = self.latest
         if seen is not g:
-            recording, exits = isinstance(g, Tensor) and is_grad_enabled(), _Exits()
-            # A tracer must go on seeing each op, and itself refuses to let numbers out.
-            watching = Watched(exits) if recording and not mode.get().watcher else nullcontext()
-            with GradMode(recording), watching:
+            recording, watcher = isinstance(g, Tensor) and is_grad_enabled(), BackwardWatcher()
+            with GradMode(recording), watcher.watching() if recording else nullcontext():
                 given = [as_tensor(x).clone() for x in (g, out, *inputs[:-1])]
                 grads = self._backward(*given)
-            left = exits.left or not all(isinstance(x, Tensor | None) for x in grads)
+            left = watcher.left or self.hides_intermediates
+            left = left or not all(isinstance(x, Tensor | None) for x in grads)
             read = [x for x in given[2:] if left and x.requires_grad]
         more = any(self.ctx.needs_input_grad[self.places[i] + 1 :])
         self.latest = (g, grads, read) if more else (None, [], [])
@@ -174,6 +192,8 @@ class _Call:
         # What forward saw had no graph. Hand backward the same values, with theirs.
         linked = {id(self.outputs[k]): y for k, y in zip(self.live, self.parted(out), strict=True)}
         linked |= {id(self.args[place]): x for place, x in zip(self.places, inputs, strict=True)}
+        if sources := [x for x in inputs if x.requires_grad]:
+            linked |= {id(x): _opaque(x, *sources, name=self.name) for x in self.intermediates}
         ctx = copy.copy(self.ctx)
         vars(ctx).update({key: linked.get(id(x), x) for key, x in vars(ctx).items()})
         ctx.saved_tensors = tuple(linked.get(id(x), x) for x in ctx.saved_tensors)
@@ -189,26 +209,13 @@ class _Call:
         return grads
 
 
-class _Exits(Watcher):
-    """Notes whether a `backward` takes numbers out of minigrad, or brings some in from NumPy."""
-
-    left = False
-
-    def read(self, tensor: Tensor) -> None:
-        self.left |= tensor.is_floating_point()
-
-    def apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
-        from_numpy = (x for x in operands if isinstance(x, np.ndarray | np.generic))
-        self.left |= any(x.dtype.kind == "f" for x in from_numpy)
-        return super().apply(tensor, op, operands, params)
-
-
 def _opaque_rule(g: Value, out: Value, inputs: Sequence[Value], i: int, name: str) -> Value:
     if i == 0:
         return g
-    raise RuntimeError(
-        f"{name}.backward left minigrad's ops, so it cannot be differentiated again."
-        " Write it with tensors, without .numpy(), .item() or NumPy arrays"
+    raise NotImplementedError(
+        f"{name}.backward left minigrad's ops, or used a value that forward computed off the graph,"
+        " so it cannot be differentiated again. Compute what it needs from the saved inputs and"
+        " outputs, without .numpy(), .item() or NumPy arrays"
     )
 
 
@@ -217,6 +224,6 @@ _opaque = Variadic(
     "opaque",
     "inputs[0]",
     lambda share, *lost, name: share,
-    note="A backward written in NumPy cannot be differentiated.",
+    note="What a Function computed off the graph cannot be differentiated.",
     each=Rule("g", _opaque_rule),
 )

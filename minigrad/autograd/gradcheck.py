@@ -1,6 +1,5 @@
 """PyTorch's checkers, for ops of your own. To judge a formula, mg.check_gradient says far more."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from minigrad.autograd import trees
 from minigrad.autograd.tape import gradients
 from minigrad.autograd.transforms import jacobians
+from minigrad.engine.errors import warn
 from minigrad.engine.mode import enable_grad
 from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor
@@ -32,7 +32,7 @@ def gradcheck(
     found = [jacobians(y, variables) for y in _outputs(func, args)]
     for i, x in enumerate(variables):
         if x.dtype != np.float64:
-            warnings.warn(f"input {i} is {x.dtype}; gradcheck needs float64", stacklevel=3)
+            warn(f"input {i} is {x.dtype}; gradcheck needs float64")
         for place in np.ndindex(x.shape):
             above, below = (_moved(func, args, x, place, step) for step in (eps, -eps))
             for k, blocks in enumerate(found):
@@ -69,7 +69,14 @@ def gradgradcheck(
         return gradients(_outputs(func, xs), seeds, _variables(xs), record=True)
 
     both = args + _as_tuple(grad_outputs)
-    return gradcheck(backward, both, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception)
+    try:
+        return gradcheck(
+            backward, both, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception
+        )
+    except NotImplementedError:  # a Function that has no second derivative
+        if raise_exception:
+            raise
+        return False
 
 
 def _as_tuple(x: Any) -> tuple[Any, ...]:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import assert_close, leaf
@@ -149,3 +151,117 @@ def test_gradcheck_passes_over_constant_outputs_but_not_over_none():
     assert gradcheck(lambda x: (x * x, x.detach() * 3), leaf([1, 2]))
     with pytest.raises(ValueError, match="return"):
         gradcheck(lambda x: None, leaf([1, 2]))
+
+
+def keeping(compute):
+    """x⁴, from x and a kept x². `compute` gives a function with which backward gets at that."""
+
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        ctx.kept = compute(x)
+        return x**4
+
+    return lambda fetch: op(forward, lambda ctx, g: 4 * g * ctx.saved_tensors[0] * fetch(ctx.kept))
+
+
+def written(x):
+    y = mg.zeros_like(x)
+    y += x * x
+    return y
+
+
+def by_backward(x):
+    with mg.enable_grad():
+        x = x.detach().clone().requires_grad_()
+        return mg.autograd.grad(x**3 / 3, x)[0]
+
+
+def second_derivative(f):
+    def run(x):
+        x = x.detach().clone().requires_grad_()
+        return mg.autograd.grad(mg.autograd.grad(f(x), x, create_graph=True)[0], x)[0]
+
+    return run
+
+
+def watched(f):
+    def run(x):
+        with mg.autograd.detect_anomaly():
+            return f(x)
+
+    return run
+
+
+WAYS = [lambda f: f, mg.compile, watched]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_saved_intermediate_gives_no_wrong_second_derivative(way):
+    def forward(ctx, x):
+        ctx.save_for_backward(x, x * x)
+        return x**4
+
+    fourth = op(forward, lambda ctx, g: 4 * g * ctx.saved_tensors[0] * ctx.saved_tensors[1])
+    assert mg.grad(fourth)(2.0) == mg.jvp(fourth, 2.0, 1.0)[1] == 32
+    with pytest.raises(RuntimeError, match="forward computed off the graph"):
+        way(second_derivative(fourth))(mg.tensor(2.0))
+
+
+@pytest.mark.parametrize(
+    ("compute", "fetch"),
+    [
+        (lambda x: x.detach() ** 2, lambda kept: kept),
+        (written, lambda kept: kept),
+        (by_backward, lambda kept: kept),
+        (lambda x: x.clone(), mg.square),
+        (lambda x: [x], lambda kept: kept[0] ** 2),
+        (lambda x: {"square": x * x}, lambda kept: kept["square"]),
+        (lambda x: SimpleNamespace(square=x * x), lambda kept: kept.square),
+        (lambda x: x.item() ** 2, lambda kept: kept),
+        (lambda x: x.numpy() ** 2, mg.tensor),
+        (lambda x: mg.tensor(x.numpy() ** 2), lambda kept: kept),
+        (lambda x: mg.ones_like(x) * x.item() ** 2, lambda kept: kept),
+    ],
+)
+def test_however_the_intermediate_is_made_and_kept(compute, fetch):
+    fourth = keeping(compute)(fetch)
+    assert mg.grad(fourth)(2.0) == 32
+    with pytest.raises(RuntimeError, match="off the graph"):
+        mg.hessian(fourth)(2.0)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("compute", "fetch"),
+    [
+        (lambda x: x > 0, lambda kept: kept),
+        (lambda x: (x > 0).double() * 0.5, lambda kept: 2 * kept),
+        (lambda x: x.sign(), lambda kept: kept),
+        (lambda x: x.relu(), lambda kept: kept > 0),
+        (lambda x: (mg.rand_like(x) < 2).to(x.dtype), lambda kept: kept),
+        (lambda x: [mg.ones_like(x)], lambda kept: kept[0]),
+        (lambda x: 1.0, lambda kept: kept),
+    ],
+)
+def test_masks_and_constants_may_be_saved(compute, fetch, way):
+    def forward(ctx, x):
+        ctx.x, ctx.kept = x, compute(x)
+        return x**4
+
+    fourth = op(forward, lambda ctx, g: 4 * g * ctx.x**3 * fetch(ctx.kept))
+    f = way(second_derivative(fourth))
+    assert [f(mg.tensor(x)).item() for x in (2.0, 3.0)] == [48, 108]
+
+
+def test_a_forward_in_numpy_may_keep_its_arguments_and_boolean_masks():
+    def forward(ctx, x, scale):
+        ctx.save_for_backward(x, x.numpy() > 0)
+        ctx.scale = scale
+        return scale * np.maximum(x.numpy(), 0) ** 2
+
+    def backward(ctx, g):
+        x, positive = ctx.saved_tensors
+        return g * 2 * ctx.scale * x * positive, None
+
+    f = op(forward, backward)
+    assert_close(mg.hessian(lambda x: f(x, 1.5).sum())(np.array([2.0, -1])), [[3, 0], [0, 0]])
