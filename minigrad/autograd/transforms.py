@@ -20,6 +20,7 @@ from minigrad.surface.creation import ones_like, zeros
 from minigrad.surface.functions import stack
 
 Fun = Callable[..., Any]
+MOST_ENTRIES = 10**9  # of a Jacobian or a Hessian: 8 GB in float64, and twice that to build it
 
 
 def value_and_grad(fun: Fun, argnums: Argnums = 0, has_aux: bool = False) -> Fun:
@@ -52,6 +53,7 @@ def jacobian(fun: Fun, argnums: Argnums = 0, has_aux: bool = False) -> Fun:
     @functools.wraps(fun, updated=())
     def matrix(*args: Any, **kwargs: Any) -> Any:
         tape = Tape(*select(fun, args, kwargs, argnums), has_aux)
+        _refuse_if_huge(tape)
         blocks = trees.mapped(
             lambda y: _per_argument(tape, jacobians(y, tape.variables, tape.attached), argnums),
             tape.value,
@@ -109,6 +111,15 @@ def jacobians(y: Tensor, inputs: Sequence[Tensor], record: bool = False) -> list
     return [
         stack([row[i] for row in rows]).reshape(y.shape + x.shape) for i, x in enumerate(inputs)
     ]
+
+
+def _refuse_if_huge(tape: Tape) -> None:
+    rows, columns = (sum(x.numel() for x in xs) for xs in (tape.outputs, tape.variables))
+    if rows * columns > MOST_ENTRIES:
+        raise ValueError(
+            f"this Jacobian or Hessian would have {rows:,} × {columns:,} entries, and the limit is"
+            f" {MOST_ENTRIES:,}. mg.hvp, mg.jvp and mg.vjp multiply by it without forming it"
+        )
 
 
 def _per_argument(tape: Tape, values: Sequence[Tensor], argnums: Argnums) -> Any:

@@ -144,3 +144,9 @@ def test_errors_name_their_cause(call, message):
 def test_the_math_module_does_not_cut_the_graph_in_silence():
     with pytest.warns(UserWarning, match="has cut the graph"):
         mg.grad(lambda x: math.exp(x) * x)(1.3)
+
+
+@pytest.mark.parametrize(("transform", "f"), [(mg.hessian, mg.norm), (mg.jacobian, mg.exp)])
+def test_a_matrix_too_large_to_hold_is_refused(transform, f):
+    with pytest.raises(ValueError, match="100,000 × 100,000 entries, and the limit is 1,000,000"):
+        transform(f)(np.ones(100_000))
