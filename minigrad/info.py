@@ -8,7 +8,7 @@ import math
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops import validation
+from minigrad.ops import divergence, validation
 from minigrad.surface.arguments import axis_of, numpy_spelling
 from minigrad.surface.creation import as_tensor, as_tensors
 
@@ -35,7 +35,7 @@ def kl_divergence(p: TensorLike, q: TensorLike, dim: int = -1, base: float | Non
     """D(p‖q) = Σ p log(p/q)."""
     p, q, dim = _lined_up(p, q, dim)
     p, q = _distribution("p", p, dim), _distribution("q", q, dim)
-    return _in_base((p.xlogy(p) - p.xlogy(q)).sum(dim), base)
+    return _in_base(divergence.kl_divergence(p, q, axis=dim), base)
 
 
 @numpy_spelling

@@ -520,7 +520,8 @@ for name, terms, samples in [
     ("kl_divergence", special.rel_entr, two_distributions()),
     ("log_likelihood", special.xlogy, two_distributions(domains=(positive, distribution))),
 ]:
-    record(f"info.{name}", lambda *x, terms=terms: terms(*x).sum(-1), samples, torch=False)
+    also = ("kl_divergence",) if name == "kl_divergence" else ()
+    record(f"info.{name}", lambda *x, f=terms: f(*x).sum(-1), samples, also=also, torch=False)
 
 # Sorting and tiling
 

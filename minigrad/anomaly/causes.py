@@ -14,6 +14,7 @@ from minigrad.notation.figures import figure, first_few
 from minigrad.notation.phrases import Made, Phrases, made
 from minigrad.notation.printing import text
 from minigrad.ops import arithmetic, exponential, piecewise, powers, sigmoids
+from minigrad.ops.divergence import kl_divergence
 from minigrad.ops.families import INVERTING, LOGARITHM, OVER_CLASSES, POWER, USER_DEFINED
 from minigrad.ops.logic import where
 from minigrad.ops.losses import cross_entropy
@@ -196,6 +197,11 @@ def _forward_cause(step: Made, place: Shape, phrases: Phrases) -> tuple[str, str
         inputs = _inputs(step)
         if op in OVER_CLASSES and (inputs[0] == -np.inf).any():
             return "every logit of a row is −inf", "leave at least one class of each row unmasked"
+        if op is kl_divergence and ((inputs[0] > 0) & (inputs[1] == 0)).any():
+            return (
+                "q is 0 where p is not",
+                "keep the second input above 0 wherever the first is not 0",
+            )
         if any(x.size == 0 for x in inputs):
             return "there are no entries", "skip empty batches and selections"
         return f"{op.name} met a value that it cannot take", _general_cure(step, inputs)

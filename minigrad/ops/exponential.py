@@ -29,7 +29,7 @@ sin = smooth("sin", np.sin, Rule("cos(x)", lambda g, out, x: g * cos(x)))
 cos: Op = smooth("cos", np.cos, Rule("-sin(x)", lambda g, out, x: -g * sin(x)))
 
 
-def _loggable(x: Array, y: Array) -> Array:
+def loggable(x: Array, y: Array) -> Array:
     """y, with 1 wherever x log y is 0 by convention and not by arithmetic."""
     return where((x == 0) & ((y <= 0) | (y == math.inf)), 1, y)
 
@@ -37,9 +37,9 @@ def _loggable(x: Array, y: Array) -> Array:
 xlogy: Op = Elementwise(
     "xlogy",
     "x * log(y)",
-    lambda x, y: x * np.log(_loggable(x, y)),
+    lambda x, y: x * np.log(loggable(x, y)),
     LOGARITHM,
     floats=True,
-    x=Rule("log(y)", lambda g, out, x, y: xlogy(g, _loggable(x, y))),
-    y=Rule("x / y", lambda g, out, x, y: g * (x / _loggable(x, y))),
+    x=Rule("log(y)", lambda g, out, x, y: xlogy(g, loggable(x, y))),
+    y=Rule("x / y", lambda g, out, x, y: g * (x / loggable(x, y))),
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.engine.backward import broadcast_axes
 from minigrad.notation.formulas import call, instantiate, symbol
-from minigrad.ops import exponential, losses, piecewise, powers, reductions
+from minigrad.ops import divergence, exponential, losses, piecewise, powers, reductions
 from minigrad.ops.indexing import along, cat, index
 from minigrad.ops.op import Elementwise, Shape, Variadic
 from minigrad.ops.products import einsum
@@ -78,7 +78,7 @@ def caveat(value: Quantity, i: int) -> str:
             return "Where the length is 0 the formula is 0/0, and the slope is taken as 0."
         case powers.pow if np.any((first == 0) & (last >= 0 if i else last == 0)):
             return "Where a base of 0 leaves the formula with no value, the slope is taken as 0."
-        case exponential.xlogy if np.any((first == 0) & (last == 0)):
+        case exponential.xlogy | divergence.kl_divergence if np.any((first == 0) & (last == 0)):
             return "Where both inputs are 0 the formula has no value, and the slope is taken as 0."
         case losses.bce if np.any((first == 0) | (first == 1)):
             return "At a probability of 0 or 1, finite numbers stand in for 1/0 and log(0)."

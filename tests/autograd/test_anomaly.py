@@ -151,6 +151,7 @@ MASK, DATA = np.array([-np.inf, 0]), mg.tensor([1, math.nan], name="X")
         (lambda x: (1 - (x + MASK).softmax(0)).log(), "is 0", "rounded"),
         (lambda x: x[:1].std(), "too few entries", "epsilon"),
         (lambda x: (x + 1).xlogy(x), "keep the second input above 0", "with xlogy"),
+        (lambda x: mg.info.kl_divergence([0.5, 0.5], x), "q is 0 where p is not", "scale"),
         (lambda x: x * (DATA - DATA.mean()), "X was already NaN at entry [1]", "[0]"),
     ],
 )

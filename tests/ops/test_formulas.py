@@ -40,6 +40,7 @@ SIMPLEST = {
     "einsum": ([M, N], {"terms": ("ik", "kj"), "result": "ij"}),
     "mean": ([u], {**over_all, "n": 6}),
     "norm": ([u - 0.5], {**over_all, "p": 3}),
+    "kl_divergence": ([u, v], {"axis": -1}),
     "matvec": ([M, u[:3]], {}),
     "vecmat": ([u[:3], M], {}),
     "cholesky": ([M @ M.T], {}),

@@ -13,6 +13,7 @@ import sympy
 
 from minigrad.notation.printing import text
 from minigrad.ops import indexing, losses, reductions
+from minigrad.ops.divergence import kl_divergence
 from minigrad.ops.families import OVER_CLASSES
 from minigrad.ops.op import Array, Elementwise, Shape
 from minigrad.ops.products import dot, einsum, linear, matmul, matvec, vecmat
@@ -69,6 +70,10 @@ def indices_of(value: Quantity) -> Indices:
         if 0 not in shape:
             out = [x for k, x in enumerate(first) if params["keepdims"] or k not in summed]
         inputs = [first]
+    elif op is kl_divergence:
+        every = _fresh(np.broadcast_shapes(*shapes))
+        inputs = [every[len(every) - len(s) :] for s in shapes]
+        out = [x for x in every if x is not every[params["axis"]]]
     elif op is losses.cross_entropy:
         inputs = [first, first[:1]]
     elif op is linear:
@@ -220,6 +225,9 @@ class Entries:
             names[name] = functools.partial(lambda x, own: at(self.entry(x), own), x, own)
         names |= {"out": lambda: at(self.entry(value), indices.out), "g": lambda: g}
         words = self._softmax_words(value, indices) if value.op in OVER_CLASSES else {}
+        if value.op is kl_divergence:
+            outcomes = {x: n for x, n in indices.lengths.items() if x not in indices.out}
+            words = {"sum": lambda term: self.total(term, outcomes)}
         try:
             return read(formula, names, **words)
         except KeyError:
