@@ -113,4 +113,123 @@ def test_a_schedule_takes_a_new_group_and_resumes_a_callable_object():
     second.load_state_dict(first.state_dict())
     second.optimizer.add_param_group({"params": [leaf(1.0)], "lr": 3})
     second.step()
-    assert second.get_last_lr() == [0.5, 3]
+    assert second.get_last_lr() == [0.5, 1.5]
+
+
+def test_adam_on_float16():
+    w = leaf([1, 1], np.float16)
+    w.grad = mg.tensor([0, 2**-10], dtype=mg.float16)
+    optim.Adam([w], 0.125).step()
+    assert (w.dtype, w.tolist()) == (mg.float16, [1, 0.875])
+
+
+@pytest.mark.parametrize("way", [lambda f: f, mg.compile])
+@pytest.mark.parametrize("slopes", [[0, 2**-14], [2**-10, 60000]])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("SGD", {"lr": 1e-8}),
+        ("SGD", {"lr": 1e-8, "momentum": 0.9}),
+        ("Adam", {"amsgrad": True}),
+        ("AdamW", {}),
+        ("RMSprop", {"centered": True, "momentum": 0.5}),
+    ],
+)
+def test_float16_is_stepped_as_pytorch_steps_float64(name, settings, slopes, way):
+    torch = pytest.importorskip("torch")
+    ours, theirs = leaf([0, 0], np.float16), torch.zeros(2, dtype=torch.float64)
+    optimizer = getattr(optim, name)([ours], **settings)
+    oracle = getattr(torch.optim, name)([theirs], **settings)
+
+    @way
+    def descend(slopes):
+        optimizer.zero_grad()
+        (ours * slopes).sum().backward()
+        optimizer.step()
+
+    for _ in range(3):
+        descend(mg.tensor(slopes, dtype=mg.float16))
+        theirs.grad = torch.tensor(slopes, dtype=torch.float64)
+        oracle.step()
+        theirs.copy_(theirs.half())
+        assert (ours.dtype, ours.tolist()) == (mg.float16, theirs.tolist())
+
+
+SCHEDULES = [
+    lambda lib, optimizer, **more: lib.StepLR(optimizer, 2, 0.5, **more),
+    lambda lib, optimizer, **more: lib.CosineAnnealingLR(optimizer, 7, 0.01, **more),
+    lambda lib, optimizer, **more: lib.LambdaLR(optimizer, lambda t: (t + 1) / 10, **more),
+]
+
+
+def rates(scheduler, count):
+    found = []
+    for _ in range(count):
+        found.append([group["lr"] for group in scheduler.optimizer.param_groups])
+        scheduler.optimizer._opt_called = True  # or PyTorch warns of a missing step
+        scheduler.step()
+    return found
+
+
+@pytest.mark.parametrize("make", SCHEDULES)
+@pytest.mark.parametrize("epochs", [0, 3, 4])
+@pytest.mark.parametrize("order", ["obs", "bos", "bso", "bs"])
+def test_a_schedule_resumes_in_any_order(make, epochs, order):
+    """o loads the optimizer, b builds the scheduler, and s loads that."""
+    unbroken = make(optim.lr_scheduler, optim.SGD([leaf(1.0)], 1))
+    rates(unbroken, epochs)
+    optimizer = optim.SGD([leaf(1.0)], 1)
+    for letter in order:
+        if letter == "o":
+            optimizer.load_state_dict(unbroken.optimizer.state_dict())
+        elif letter == "b":
+            resumed = make(optim.lr_scheduler, optimizer)
+        else:
+            resumed.load_state_dict(unbroken.state_dict())
+    assert rates(resumed, 5) == rates(unbroken, 5)
+
+
+@pytest.mark.parametrize("make", SCHEDULES)
+@pytest.mark.parametrize("load_first", [True, False])
+def test_loading_a_schedule_keeps_a_rate_that_was_set_by_hand(make, load_first):
+    saved, optimizer = make(optim.lr_scheduler, optim.SGD([leaf(1.0)], 1)), optim.SGD([leaf(1.0)])
+    rates(saved, 3)
+    saved.optimizer.param_groups[0]["lr"] = 7
+    if load_first:
+        optimizer.load_state_dict(saved.optimizer.state_dict())
+    resumed = make(optim.lr_scheduler, optimizer)
+    if not load_first:
+        optimizer.load_state_dict(saved.optimizer.state_dict())
+    resumed.load_state_dict(saved.state_dict())
+    assert rates(resumed, 1) == [[7]]
+
+
+@pytest.mark.parametrize("make", SCHEDULES)
+@pytest.mark.parametrize("last_epoch", [0, 2, 3, 7])
+def test_last_epoch_is_as_in_pytorch(make, last_epoch):
+    def run(lib):
+        first, second = (lib.optim.SGD([lib.zeros(1)], 1) for _ in "ab")
+        rates(make(lib.optim.lr_scheduler, first), last_epoch)
+        second.load_state_dict(first.state_dict())
+        return rates(make(lib.optim.lr_scheduler, second, last_epoch=last_epoch), 9)
+
+    assert_close(run(mg), run(pytest.importorskip("torch")))
+
+
+def test_an_added_group_follows_the_only_function_and_is_saved():
+    first, second = (SCHEDULES[2](optim.lr_scheduler, optim.SGD([leaf(1.0)], 1)) for _ in "ab")
+    for scheduler in (first, second):
+        scheduler.optimizer.add_param_group({"params": [leaf(1.0)], "lr": 3})
+    assert_close(rates(first, 3), [[0.1, 3], [0.2, 0.6], [0.3, 0.9]])
+    second.load_state_dict(first.state_dict())
+    assert_close(rates(second, 2)[1], [0.5, 1.5])
+
+
+def test_an_added_group_with_no_function_of_its_own_gets_a_warning():
+    optimizer = optim.SGD([{"params": [leaf(1.0)]} for _ in "ab"], 1)
+    scheduler = optim.lr_scheduler.LambdaLR(optimizer, [lambda t: 1, lambda t: 2])
+    optimizer.add_param_group({"params": [leaf(1.0)]})
+    with pytest.warns(UserWarning, match="lr_lambdas"):
+        scheduler.step()
+    scheduler.lr_lambdas.append(lambda t: 3)
+    assert rates(scheduler, 2) == [[1, 2, 1], [1, 2, 3]]

@@ -14,7 +14,6 @@ BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 # Shared, so never to be written to.
 ones = functools.lru_cache(maxsize=16)(np.ones)
 zeros = functools.lru_cache(maxsize=16)(np.zeros)
-number = functools.lru_cache(maxsize=16)(np.array)  # beside an array, quicker than a Python float
 
 
 def total(x: Array, axis: Shape, keepdims: bool = False) -> Array:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from minigrad.engine.errors import describe
+from minigrad.engine.errors import describe, warn
 from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.optim.optimizer import Optimizer
 
@@ -15,6 +15,9 @@ __all__ = ["LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR"]
 
 class LRScheduler:
     """Subclass this with `get_lr`, which may use `last_epoch` and `base_lrs`."""
+
+    # Until the next step, for each group: the rate that an earlier schedule had left it, if any.
+    _found: Sequence[float | None] = ()
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -25,7 +28,9 @@ class LRScheduler:
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs: list[float] = []
         self._step_count = 0
+        found = [group["lr"] if "initial_lr" in group else None for group in groups]
         self.step()
+        self._found = found
 
     def get_lr(self) -> list[float]:
         """Each group's rate for epoch `last_epoch`."""
@@ -38,8 +43,8 @@ class LRScheduler:
     def step(self) -> None:
         """Go on to the next epoch."""
         refuse_if_tracing("scheduler.step()")
-        added = self.optimizer.param_groups[len(self.base_lrs) :]
-        self.base_lrs += [group.setdefault("initial_lr", group["lr"]) for group in added]
+        self._take_new_groups()
+        self._found = ()
         self.last_epoch += 1
         self._step_count += 1
         self._last_lr = self.get_lr()
@@ -48,11 +53,13 @@ class LRScheduler:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the schedule stands. The rates themselves are in the optimizer's state_dict."""
-        kept = {key: x for key, x in vars(self).items() if key not in ("optimizer", "lr_lambdas")}
+        self._take_new_groups()
+        left_out = ("optimizer", "lr_lambdas", "_found")
+        kept = {key: x for key, x in vars(self).items() if key not in left_out}
         return copy.deepcopy(kept)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Carry on from there."""
+        """Carry on from there. The optimizer's state may be loaded before or after."""
         own = self.state_dict()
         if missing := sorted(own.keys() - state_dict.keys()):
             raise ValueError(
@@ -60,7 +67,18 @@ class LRScheduler:
             )
         if len(state_dict["base_lrs"]) != len(self.base_lrs):
             raise ValueError("the saved schedule is for another number of parameter groups")
+        found, first = self._found, self._last_lr
         vars(self).update(copy.deepcopy({k: x for k, x in state_dict.items() if k != "lr_lambdas"}))
+        # Building this scheduler set the first epoch's rates. Undo that, wherever they still stand.
+        rates = zip(self.optimizer.param_groups, found, first, self._last_lr, strict=False)
+        for group, earlier, at_first, saved in rates:
+            if group["lr"] == at_first != saved:
+                group["lr"] = saved if earlier is None else earlier
+        self._found = ()
+
+    def _take_new_groups(self) -> None:
+        added = self.optimizer.param_groups[len(self.base_lrs) :]
+        self.base_lrs += [group.setdefault("initial_lr", group["lr"]) for group in added]
 
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
@@ -78,7 +96,7 @@ class StepLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        due = self._step_count > 1 and self.last_epoch % self.step_size == 0
+        due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
         return [lr * self.gamma if due else lr for lr in self._rates()]
 
 
@@ -95,11 +113,9 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         t, floor = self.last_epoch, self.eta_min
-        if t == 0:
+        if self._step_count == 1:
             return self._rates()
         before, now = ((1 + math.cos(math.pi * epoch / self.T_max)) / 2 for epoch in (t - 1, t))
-        if self._step_count == 1:
-            return [floor + (base - floor) * now for base in self.base_lrs]
         # From the last rate and not the first, so that other changes to it are kept.
         pairs = zip(self._rates(), self.base_lrs, strict=True)
         if (t - 1 - self.T_max) % (2 * self.T_max) == 0:
@@ -125,13 +141,26 @@ class LambdaLR(LRScheduler):
     def get_lr(self) -> list[float]:
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=False)
         rates = [base * f(self.last_epoch) for base, f in pairs]
-        return rates + self._rates()[len(rates) :]  # a group that was added later has no function
+        return rates + self._rates()[len(rates) :]
+
+    def _take_new_groups(self) -> None:
+        known = len(self.base_lrs)
+        super()._take_new_groups()
+        if lacking := max(len(self.base_lrs) - len(self.lr_lambdas), 0):
+            if all(f is self.lr_lambdas[0] for f in self.lr_lambdas):
+                self.lr_lambdas += self.lr_lambdas[:1] * lacking
+            elif len(self.base_lrs) > known:
+                warn(
+                    "this LambdaLR has a function for each group, but none for the one that was"
+                    " added, whose rate will not change. Append one to scheduler.lr_lambdas"
+                )
 
     def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
         kept = [
             None if inspect.isroutine(f) else getattr(f, "__dict__", None) for f in self.lr_lambdas
         ]
-        return {**super().state_dict(), "lr_lambdas": copy.deepcopy(kept)}
+        return {**state, "lr_lambdas": copy.deepcopy(kept)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().load_state_dict(state_dict)

@@ -4,12 +4,13 @@ It returns the new p and the new state, and changes neither of the old ones. Set
 float(), because one of NumPy's float64 scalars would widen a float32 parameter.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.ops.kernels import number
+from minigrad.ops.identity import cast
 from minigrad.ops.op import Array
 
 State: TypeAlias = dict[str, Any]
@@ -18,6 +19,8 @@ Update: TypeAlias = Callable[[Array, Array, State, Group], tuple[Array, State]]
 
 
 def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    if (group["momentum"] or group["weight_decay"]) and p.dtype.char == "e":
+        return _in_float32(sgd, p, g, state, group)
     if group["maximize"] or group["weight_decay"]:
         g = _downhill(p, g, group["maximize"], group["weight_decay"])
     if momentum := group["momentum"]:
@@ -33,13 +36,19 @@ def sgd(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
 
 
 def minus_lr(group: Group, dtype: Any) -> Array:
-    return number(-float(group["lr"]), dtype)
+    return _rate(-float(group["lr"]), dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _rate(value: float, dtype: Any) -> Array:
+    """A 0-d array, which is quicker than a Python float. float16 could round a small rate to 0."""
+    return np.array(value, np.promote_types(dtype, np.float32))
 
 
 def descend(p: Array, g: Array, minus_lr: Array) -> Array:
     moved = g * minus_lr
     moved += p
-    return moved
+    return moved if moved.dtype is p.dtype else cast(moved, dtype=p.dtype)
 
 
 # With these settings off, sgd is `descend` alone, which a compiled step writes out in full.
@@ -47,6 +56,8 @@ SGD_EXTRAS = ("momentum", "weight_decay", "maximize")
 
 
 def adam(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    if p.dtype.char == "e":
+        return _in_float32(adam, p, g, state, group)
     lr, decay, eps, beta1, beta2 = map(
         float, (group["lr"], group["weight_decay"], group["eps"], *group["betas"])
     )
@@ -64,6 +75,8 @@ def adam(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
 
 
 def rmsprop(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
+    if p.dtype.char == "e":
+        return _in_float32(rmsprop, p, g, state, group)
     lr, alpha, eps, momentum = (float(group[key]) for key in ("lr", "alpha", "eps", "momentum"))
     g = _downhill(p, g, group["maximize"], group["weight_decay"])
     square = _average(state.get("square_avg", 0), g * g, alpha)
@@ -75,6 +88,15 @@ def rmsprop(p: Array, g: Array, state: State, group: Group) -> tuple[Array, Stat
     if momentum:
         g = new["momentum_buffer"] = momentum * state.get("momentum_buffer", 0) + g
     return p - lr * g, new
+
+
+def _in_float32(
+    update: Update, p: Array, g: Array, state: State, group: Group
+) -> tuple[Array, State]:
+    """In float16, eps and a small g² are 0. So work in float32, and keep the state that way."""
+    state = {key: x if key == "step" or x is None else np.float32(x) for key, x in state.items()}
+    moved, state = update(p.astype(np.float32), g.astype(np.float32), state, group)
+    return moved.astype(p.dtype), state
 
 
 def _downhill(p: Array, g: Array, maximize: bool, decay: float) -> Array:
