@@ -79,3 +79,14 @@ def test_a_dataset_of_your_own():
 def test_bad_input(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_dataset_that_fetches_whole_batches_is_asked_for_them():
+    class Batched(list):
+        def __getitems__(self, indices):
+            return [10 * i for i in indices]
+
+    data, dataset = mg.utils.data, Batched(range(5))
+    assert [x.tolist() for x in data.DataLoader(dataset, 3)] == [[0, 10, 20], [30, 40]]
+    subset = data.Subset(data.Subset(dataset, [4, 3, 2]), [2, 0])
+    assert list(data.DataLoader(subset, 2, collate_fn=tuple)) == [(20, 40)]

@@ -21,7 +21,10 @@ Item = TypeVar("Item", covariant=True)
 
 
 class Dataset(Generic[Item]):
-    """Subclass this with `__len__` and `__getitem__`."""
+    """Subclass this with `__len__` and `__getitem__`.
+
+    If it also has `__getitems__(indices)`, a DataLoader gets each batch's samples from that.
+    """
 
     def __getitem__(self, index: Any) -> Item:
         raise NotImplementedError(f"{type(self).__name__} has no __getitem__ method")
@@ -144,18 +147,24 @@ class DataLoader:
                 range(len(self.dataset)) if self.sampler is None else self.sampler, np.int64
             )
         dataset, size = self.dataset, self.batch_size
-        while type(dataset).__getitem__ is Subset.__getitem__:
+        while type(dataset).__getitem__ is Subset.__getitem__ and not _fetches_batches(dataset):
             dataset, order = dataset.dataset, np.asarray(dataset.indices, np.int64)[order]
         for start in range(0, len(order) - size + 1 if self.drop_last else len(order), size):
             yield self._batch(dataset, order[start : start + size])
 
     def _batch(self, dataset: Any, indices: Any) -> Any:
+        if _fetches_batches(dataset):
+            return (self.collate_fn or default_collate)(dataset.__getitems__(indices.tolist()))
         if self.collate_fn is None:
             if type(dataset).__getitem__ is TensorDataset.__getitem__:
                 return list(dataset[as_tensor(indices)])
             if isinstance(dataset, Tensor | np.ndarray):
                 return as_tensor(dataset[indices])
         return (self.collate_fn or default_collate)([dataset[i] for i in indices.tolist()])
+
+
+def _fetches_batches(dataset: Any) -> bool:
+    return bool(getattr(dataset, "__getitems__", None))
 
 
 def _by_position(dataset: Any) -> Any:
