@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.engine.errors import describe
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor
+from minigrad.ops.op import Array
 from minigrad.surface.generator import Generator
 from minigrad.surface.random import rand, randn
 
@@ -15,6 +16,8 @@ __all__ = [
     "trunc_normal_", "xavier_uniform_", "xavier_normal_", "kaiming_uniform_", "kaiming_normal_",
     "orthogonal_",
 ]  # fmt: skip
+
+TAIL = 4  # beyond this many standard deviations, the normal's cdf has too few digits to invert
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -84,11 +87,27 @@ def trunc_normal_(
     """Normal, within [a, b]."""
     from statistics import NormalDist  # slow to import
 
-    normal = NormalDist(mean, std)
-    shares = uniform_(
-        tensor.detach().double().clone(), normal.cdf(a), normal.cdf(b), generator
-    ).numpy()
-    return tensor.copy_(np.clip(np.vectorize(normal.inv_cdf, "d")(shares), a, b))
+    if not (a <= b and std > 0):
+        raise ValueError(f"trunc_normal_ needs a ≤ b and std > 0, not a={a}, b={b} and std={std}")
+    if (distance := max(a - mean, mean - b) / std) > TAIL:
+        beyond = std * _normal_tail(tensor.numel(), distance, (b - a) / std, generator)
+        values = (a + beyond if a > mean else b - beyond).reshape(tensor.shape)
+    else:
+        normal, blank = NormalDist(mean, std), tensor.detach().double().clone()
+        shares = uniform_(blank, normal.cdf(a), normal.cdf(b), generator).numpy()
+        values = np.vectorize(normal.inv_cdf, "d")(shares)
+    return tensor.copy_(np.clip(values, a, b))
+
+
+def _normal_tail(count: int, start: float, width: float, generator: Generator | None) -> Array:
+    """z − start, for standard normal z that lie from `start` to `start + width`."""
+    kept = np.empty(0)
+    while len(kept) < count:
+        u, v = rand(2, count - len(kept), generator=generator, dtype=float).numpy()
+        # Draw d from the density exp(−start·d). The true one has a further factor, exp(−d²/2).
+        d = -np.log1p(u * math.expm1(-start * width)) / start
+        kept = np.append(kept, d[v < np.exp(-d * d / 2)])
+    return kept
 
 
 def xavier_uniform_(

@@ -1,7 +1,5 @@
 """Ops that combine the entries along some axes."""
 
-import math
-
 import numpy as np
 
 from minigrad.ops import kernels
@@ -83,7 +81,7 @@ cumsum: Op = Op(
 def _exponents(x: Array, axis: int) -> Array:
     """Powers of 2 to take out of x, so that its running product stays near 1."""
     bits = np.log2(np.where(np.isfinite(x) & (x != 0), np.abs(x), 1), dtype=np.float64)
-    return np.diff(np.rint(np.cumsum(bits, axis)), axis=axis, prepend=0).astype(np.int64)
+    return np.diff(np.rint(np.cumsum(bits, axis)), axis=axis, prepend=0).astype(np.intc)
 
 
 def _prod(x: Array, axis: int, keepdims: bool) -> Array:
@@ -137,7 +135,10 @@ def _norm(x: Array, p: float, axis: Shape, keepdims: bool) -> Array:
 
 def _norm_rule(g: Value, out: Value, x: Value, p: float, axis: Shape, keepdims: bool) -> Value:
     g, out = unreduced(g, x, axis), unreduced(out, x, axis)
-    ratio = x / where(out == 0, math.inf, out)  # at the zero vector, the slope is taken as 0
+    # At the zero vector the slope is taken as 0, by dividing by ∞. With that ∞ written as 1/out,
+    # the second derivative there is NaN; a constant would make it 0, even for ‖x‖².
+    zero = out == 0
+    ratio = x / where(zero, 1 / where(zero, out, 1), out)
     if p == 2:
         return g * ratio
     return g * sign(ratio) * where(ratio == 0, 1, abs(ratio)) ** (p - 1)

@@ -72,10 +72,12 @@ fold: Op = Op(
 )
 
 
-def _first_winner(x: Array, best: Array) -> Array:
+def _first_winner(x: Array, best: Array, inside: Array = None) -> Array:
     won = x == best[:, None]
     if np.isnan(best).any():
         won |= np.isnan(x)
+    if inside is not None:  # the padding is −∞, which ties with a −∞ of the image's own
+        won &= inside
     taken = won[:, 0].copy()
     for k in range(1, x.shape[1]):
         np.greater(won[:, k], taken, out=won[:, k])
@@ -84,14 +86,15 @@ def _first_winner(x: Array, best: Array) -> Array:
 
 
 first_winner = Op("first_winner", "first_winner(x)", _first_winner, x=None, best=None)
+# Padded windows come with a second input, which is true at the places inside the image.
 max_pool = Op(
     "max_pool",
     "max(x, axis=1)",
-    lambda x: np.maximum.reduce(x, 1),
+    lambda x, *inside: np.maximum.reduce(x, 1),
     NEVER_A_VIEW,
     note="Only the largest entry of each window gets the gradient; at a tie, the first.",
     x=Rule(
         "spread(g) * (x == spread(out))",
-        lambda g, out, x: keep(unreduced(g, x, (1,)), first_winner(x, out)),
+        lambda g, out, x, *inside: keep(unreduced(g, x, (1,)), first_winner(x, out, *inside)),
     ),
 )

@@ -104,9 +104,18 @@ def max_pool2d(
 ) -> Tensor:
     """The largest entry of each window. The stride defaults to the window's size."""
     unsupported("max_pool2d", return_indices=return_indices or None)
-    x = as_tensor(input)._floats()
+    x = as_tensor(input)
     window, inner, outer = _pooling(x, kernel_size, stride, padding, dilation, ceil_mode)
-    return _slide(windows.max_pool, x, window, list(np.add(inner, outer)), -math.inf)
+    around = list(np.add(inner, outer))
+
+    def largest(patches: Tensor) -> Tensor:
+        if not any(around):
+            return windows.max_pool(patches)
+        image = pad(np.ones((1, 1, *x.shape[-2:]), bool), around)
+        return windows.max_pool(patches, windows.unfold(image, window=window))
+
+    lowest = {"f": -math.inf, "b": False}.get(x.dtype.kind)
+    return _slide(largest, x, window, around, np.iinfo(x.dtype).min if lowest is None else lowest)
 
 
 def avg_pool2d(
@@ -118,15 +127,23 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """The mean of each window. The stride defaults to the window's size."""
-    x = as_tensor(input)._floats()
+    """The mean of each window. The stride defaults to the window's size.
+
+    As in PyTorch, int64 stays int64, rounded towards 0.
+    """
+    x = as_tensor(input)
+    x = x if x.dtype == np.int64 else x._floats()
     window, inner, outer = _pooling(x, kernel_size, stride, padding, 1, ceil_mode)
 
     def totals(images: Tensor, around: Sequence[int]) -> Tensor:
         return _slide(lambda patches: patches.sum(1), images, window, around)
 
     counted = pad(np.ones((1, *x.shape[-2:]), x.dtype), inner, value=float(count_include_pad))
-    return totals(x, list(np.add(inner, outer))) / (divisor_override or totals(counted, outer))
+    total = totals(x, list(np.add(inner, outer)))
+    count = total._as_operand(divisor_override or totals(counted, outer))
+    if x.is_floating_point():
+        return total / count
+    return total.abs() // count.abs() * total.sign() * count.sign()
 
 
 def _pooling(

@@ -90,18 +90,22 @@ def pad(
     shape = list(x.shape)
     for k, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
         axis, n = x.ndim - 1 - k, x.shape[-1 - k]
-        if n + min(before, 0) + min(after, 0) < 0 or (
-            mode == "reflect" and max(before, after) >= n
-        ):
+        start, stop = max(-before, 0), n + min(after, 0)
+        # As in PyTorch, these two pad and then crop, and the others crop first.
+        crops_last = mode in ("reflect", "replicate")
+        left = before + n + after if crops_last else stop - start
+        if left < 0 or (mode == "reflect" and max(before, after) >= n):
             raise ValueError(
                 f"dim {axis} of {describe(x)} is too short for the padding {before, after}"
             )
-        if before < 0 or after < 0:
-            x = x[indexing.along(axis, slice(max(-before, 0), n + min(after, 0)))]
-        before, after, n = max(before, 0), max(after, 0), x.shape[axis]
-        inside[axis], shape[axis] = slice(before, before + n), before + n + after
-        if mode != "constant":
-            x = x[indexing.along(axis, np.pad(np.arange(n), (before, after), modes[mode]))]  # type: ignore[call-overload]
+        added, shape[axis] = (max(before, 0), max(after, 0)), before + n + after
+        if mode == "constant":
+            x = x[indexing.along(axis, slice(start, stop))] if left < n else x
+            inside[axis] = slice(added[0], added[0] + left)
+        else:
+            places = np.arange(n) if crops_last else np.arange(start, stop)
+            places = np.pad(places, added, modes[mode])  # type: ignore[call-overload]
+            x = x[indexing.along(axis, places[start : start + left] if crops_last else places)]
     if mode != "constant":
         return x
     if not value:

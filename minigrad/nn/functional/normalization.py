@@ -6,6 +6,7 @@ from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
+from minigrad.ops.identity import detach
 from minigrad.ops.op import Shape
 from minigrad.surface.arguments import Dims, numpy_spelling, sizes
 from minigrad.surface.creation import as_tensor
@@ -17,8 +18,11 @@ def normalize(
 ) -> Tensor:
     """x / max(‖x‖_p, eps)."""
     unsupported("normalize", out=out)
-    x = as_tensor(input)
-    return x / x.norm(p, dim, True).clamp(eps)
+    x = as_tensor(input)._floats()
+    wide, zero = _widened(x), (x == 0).all(dim, True)
+    # A zero vector is just divided by eps. Keep it from the norm, whose curvature there is NaN.
+    length = (wide + zero).norm(p, dim, True).masked_fill(zero, 0)
+    return _narrowed(wide / length.clamp(eps), x)
 
 
 def layer_norm(
@@ -33,7 +37,7 @@ def layer_norm(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm needs the last axes to be {shape}, but got {describe(x)}")
     centred, _, variance = _moments(x, tuple(range(x.ndim - len(shape), x.ndim)))
-    return _affine(centred * (variance + eps) ** -0.5, weight, bias, shape)
+    return _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
 
 
 def batch_norm(
@@ -69,7 +73,7 @@ def batch_norm(
             f" {describe(x)}. Call model.eval(), or give the DataLoader drop_last=True"
         )
     centred, mean, variance = _moments(x, (0, *range(2, x.ndim)))
-    out = _affine(centred * (variance + eps) ** -0.5, weight, bias, shape)
+    out = _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
     with no_grad():
         for running, seen in [(running_mean, mean), (running_var, variance * (n / (n - 1)))]:
             if running is not None:
@@ -78,9 +82,23 @@ def batch_norm(
 
 
 def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    mean = x.mean(axes, True)
-    centred = x - mean
-    return centred, mean, centred.square().mean(axes, True)
+    """x − mean, the mean, and the variance."""
+    x = _widened(x)
+    # Beside a large offset, the mean's rounding error can outweigh the spread. So centre twice.
+    rough = detach(x).mean(axes, True)
+    shifted = x - rough
+    rest = shifted.mean(axes, True)
+    centred = shifted - rest
+    return centred, rough + rest, centred.square().mean(axes, True)
+
+
+def _widened(x: Tensor) -> Tensor:
+    """float16 can hold neither 256² nor a small eps."""
+    return x.float() if x.dtype.char == "e" else x
+
+
+def _narrowed(result: Tensor, x: Tensor) -> Tensor:
+    return result.to(x.dtype) if x.dtype.char == "e" else result
 
 
 def _affine(x: Tensor, weight: TensorLike | None, bias: TensorLike | None, shape: Shape) -> Tensor:

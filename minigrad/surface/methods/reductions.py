@@ -71,7 +71,7 @@ class Reductions:
     ) -> Tensor:
         """Σ (x − mean)² / (n − correction). The correction is 1, or 0 if not `unbiased`."""
         deviations, dim, freedom = _deviations(self, dim, unbiased, correction)
-        return deviations.square().sum(dim, keepdim) / freedom
+        return (deviations.square().sum(dim, keepdim) / freedom).to(self._floats().dtype)
 
     @numpy_spelling
     def std(
@@ -84,7 +84,7 @@ class Reductions:
     ) -> Tensor:
         """√var, with gradient 0 where all the entries are equal."""
         deviations, dim, freedom = _deviations(self, dim, unbiased, correction)
-        return deviations.norm(2, dim, keepdim) / math.sqrt(freedom)
+        return (deviations.norm(2, dim, keepdim) / math.sqrt(freedom)).to(self._floats().dtype)
 
     @numpy_spelling
     def norm(
@@ -196,7 +196,7 @@ def _deviations(
         correction = 1 if unbiased is None else int(unbiased)
     elif unbiased is not None:
         raise TypeError("pass either correction or unbiased, not both")
-    x = x._floats()
+    x = x.float() if x.dtype.char == "e" else x._floats()  # float16 cannot hold the squares
     if x.numel():
         # Measured from one of their own, equal entries are exactly 0, however their mean rounds.
         x = x - identity.detach(x).amax(dim, True)
