@@ -4,6 +4,7 @@ Each tensor is stored under its dotted path, so a state_dict has its own keys. T
 holds the format's version, and the nesting and all other values as JSON.
 """
 
+import io
 import json
 import os
 import shutil
@@ -34,10 +35,12 @@ def save(obj: Any, f: File) -> None:
     tree = json.dumps(_encoded(obj, (), arrays))
     metadata = {"format": "pt", VERSION_KEY: str(FORMAT), TREE_KEY: tree}
     content = safetensors.numpy.save(arrays, metadata)
-    if isinstance(f, str | os.PathLike):
-        _replace(Path(f).resolve(), content)
+    if not isinstance(f, str | os.PathLike):
+        _write_all(_binary(f, "write"), content)
+    elif Path(f).exists() and not Path(f).is_file():  # a pipe or a device must stay what it is
+        Path(f).write_bytes(content)
     else:
-        f.write(content)
+        _replace(Path(f).resolve(), content)
 
 
 def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> Any:
@@ -48,7 +51,7 @@ def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> 
     import safetensors.numpy
 
     on_cpu(map_location)
-    content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+    content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "read").read()
     try:
         arrays = safetensors.numpy.load(content)
     except safetensors.SafetensorError as error:
@@ -121,6 +124,24 @@ def _decoded(x: Any, arrays: dict[str, Array]) -> Any:
         case dict():
             raise KeyError(*x)
     return x
+
+
+def _binary(file: IO[bytes], method: str) -> IO[bytes]:
+    if not hasattr(file, method) or issubclass(type(file), io.TextIOBase):
+        raise TypeError(f"f must be a path or a file opened in binary mode, not {describe(file)}")
+    return file
+
+
+def _write_all(file: IO[bytes], content: bytes) -> None:
+    """An unbuffered file may take only a part at a time."""
+    rest: bytes | memoryview = content
+    while rest:
+        taken: int | None = file.write(rest)
+        if taken is None and not isinstance(file, io.RawIOBase):  # a writer that keeps no count
+            return
+        if not taken:
+            raise OSError(f"{file} is full, or would block, with {len(rest):,} bytes still to save")
+        rest = memoryview(rest)[taken:]
 
 
 def _replace(path: Path, content: bytes) -> None:

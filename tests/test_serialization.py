@@ -1,8 +1,10 @@
 import io
 import math
+import os
 import pickle
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -125,3 +127,48 @@ with held["block"]:
     assert not mg.is_grad_enabled() and held["compiled"](mg.ones(1, 2)) == 6
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Trickle(io.RawIOBase):
+    """An unbuffered file that takes 7 bytes at a time, and gives `when_full` after `room`."""
+
+    def __init__(self, room=math.inf, when_full=None):
+        self.content, self.room, self.when_full = b"", room, when_full
+
+    def write(self, data):
+        if len(self.content) >= self.room:
+            return self.when_full
+        self.content += bytes(data[:7])
+        return len(data[:7])
+
+
+def test_short_writes_are_carried_on():
+    mg.save(everything(), file := Trickle())
+    assert repr(mg.load(io.BytesIO(file.content))) == repr(everything())
+
+
+@pytest.mark.parametrize("when_full", [0, None])
+def test_a_file_that_takes_no_more_is_an_error(when_full):
+    with pytest.raises(OSError, match="bytes still to save"):
+        mg.save(everything(), Trickle(50, when_full))
+
+
+def test_a_writer_need_not_count():
+    pieces = []
+    mg.save(everything(), types.SimpleNamespace(write=pieces.append))
+    assert repr(mg.load(io.BytesIO(b"".join(pieces)))) == repr(everything())
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        mg.save(everything(), path)
+        assert path.is_fifo() and repr(mg.load(reader)) == repr(everything())
+
+
+@pytest.mark.parametrize("f", [io.StringIO(), {"step": 1}, None])
+def test_what_is_no_binary_file_is_named(f):
+    for call in (lambda: mg.save("run", f), lambda: mg.load(f)):
+        with pytest.raises(TypeError, match="a path or a file opened in binary mode"):
+            call()
