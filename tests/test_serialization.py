@@ -172,3 +172,11 @@ def test_what_is_no_binary_file_is_named(f):
     for call in (lambda: mg.save("run", f), lambda: mg.load(f)):
         with pytest.raises(TypeError, match="a path or a file opened in binary mode"):
             call()
+
+
+def test_a_save_with_no_tensors_opens_even_as_safetensors_0_4_3_wrote_it():
+    saved = {"epoch": 3, "losses": [0.5, 0.25]}
+    assert mg.load(ROOT / "tests/saved/no-tensors-format-1.safetensors") == saved
+    mg.save(saved, file := io.BytesIO())
+    assert mg.load(io.BytesIO(file.getvalue())) == saved
+    assert safetensors.numpy.load(file.getvalue()) == {}
