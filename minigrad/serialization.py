@@ -22,6 +22,11 @@ from minigrad.surface.devices import Device, on_cpu
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT = 1
 VERSION_KEY, TREE_KEY = "minigrad.format", "minigrad.tree"
+DTYPES = {
+    "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?",
+    "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1",
+    "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "u1",
+}  # fmt: skip
 
 
 def save(obj: Any, f: File) -> None:
@@ -46,25 +51,24 @@ def save(obj: Any, f: File) -> None:
 def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> Any:
     """What `save` wrote. Any other safetensors file, such as PyTorch's, gives a dict of tensors.
 
-    No file can run code, so either `weights_only` is met.
+    bfloat16 becomes float32. No file can run code, so either `weights_only` is met.
     """
-    import safetensors.numpy
+    import safetensors
 
     on_cpu(map_location)
     content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "read").read()
     if content.startswith(b'{},"__metadata__"', 8):  # safetensors 0.4.3 wrote this for no tensors
         content = content.replace(b"{},", b"{  ", 1)
     try:
-        arrays = safetensors.numpy.load(content)
+        entries = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"{f} is cut short, damaged, or no safetensors file ({error}). minigrad cannot read"
             " what torch.save or pickle writes; from PyTorch, use safetensors.torch.save_file"
         ) from None
-    except KeyError as error:
-        raise ValueError(
-            f"{f} holds {error} tensors, which NumPy lacks; save them as float32"
-        ) from None
+    if lacking := {entry["dtype"] for entry in entries.values()} - DTYPES.keys():
+        raise ValueError(f"{f} holds {min(lacking)} tensors, which we lack; save them as float32")
+    arrays = {key: _array(**entry) for key, entry in entries.items()}
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = header.get("__metadata__") or {}
     if VERSION_KEY not in metadata:
@@ -80,6 +84,13 @@ def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> 
         raise ValueError(
             f"{f} is damaged: its metadata does not fit its tensors ({error!r})"
         ) from None
+
+
+def _array(dtype: str, shape: list[int], data: bytes) -> Array:
+    array = np.frombuffer(data, DTYPES[dtype])
+    if dtype == "BF16":  # NumPy lacks it, but it is the upper half of a float32
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    return array.reshape(shape)
 
 
 def _encoded(x: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:

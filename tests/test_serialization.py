@@ -1,4 +1,5 @@
 import io
+import json
 import math
 import os
 import pickle
@@ -180,3 +181,35 @@ def test_a_save_with_no_tensors_opens_even_as_safetensors_0_4_3_wrote_it():
     mg.save(saved, file := io.BytesIO())
     assert mg.load(io.BytesIO(file.getvalue())) == saved
     assert safetensors.numpy.load(file.getvalue()) == {}
+
+
+def foreign(dtype, shape, data):
+    """A file of one tensor, w, written from the format's specification."""
+    header = json.dumps({"w": {"dtype": dtype, "shape": shape, "data_offsets": [0, len(data)]}})
+    return io.BytesIO(len(header).to_bytes(8, "little") + header.encode() + data)
+
+
+def test_bfloat16_is_read_as_float32():
+    w = mg.load(foreign("BF16", [2, 2], bytes.fromhex("803f 49c0 807f 0100")))["w"]
+    assert (w.dtype, w.tolist()) == (mg.float32, [[1, -3.140625], [math.inf, 2.0**-133]])
+    assert mg.load(foreign("BF16", [], b"\x80\x3f"))["w"].tolist() == 1
+    assert mg.load(foreign("BF16", [0, 3], b""))["w"].shape == (0, 3)
+
+
+def test_every_bfloat16_is_pytorchs():
+    torch, bits = pytest.importorskip("torch"), np.arange(2**16, dtype="<u2")
+    expected = torch.from_numpy(bits.view(np.int16)).view(torch.bfloat16).float().numpy()
+    found = mg.load(foreign("BF16", [2**16], bits.tobytes()))["w"].numpy()
+    assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", "?bBhHiIqQefd")
+def test_every_dtype_that_the_library_writes_is_read(dtype):
+    written = np.array([[0, 1, -2]]).astype(dtype)
+    w = mg.load(io.BytesIO(safetensors.numpy.save({"w": written})))["w"]
+    assert (w.dtype, w.tolist()) == (written.dtype, written.tolist())
+
+
+def test_a_dtype_that_we_lack_is_named():
+    with pytest.raises(ValueError, match=r"F8_E4M3 tensors.*float32"):
+        mg.load(foreign("F8_E4M3", [1], b"\0"))
