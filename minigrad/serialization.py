@@ -1,13 +1,14 @@
 """Saving and loading, as safetensors files. Nothing is pickled, so loading runs no code.
 
 Each tensor is stored under its dotted path, so a state_dict has its own keys. The file's metadata
-holds the format's version, and the nesting and all other values as JSON.
+holds the format's version, a checksum, and the nesting and all other values as JSON.
 """
 
 import io
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -21,7 +22,7 @@ from minigrad.surface.devices import Device, on_cpu
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT = 1
-VERSION_KEY, TREE_KEY = "minigrad.format", "minigrad.tree"
+VERSION_KEY, TREE_KEY, CHECKSUM_KEY = "minigrad.format", "minigrad.tree", "minigrad.crc32"
 DTYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?",
     "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1",
@@ -39,6 +40,7 @@ def save(obj: Any, f: File) -> None:
     arrays: dict[str, Array] = {}
     tree = json.dumps(_encoded(obj, (), arrays))
     metadata = {"format": "pt", VERSION_KEY: str(FORMAT), TREE_KEY: tree}
+    metadata[CHECKSUM_KEY] = _checksum(arrays, metadata)
     content = safetensors.numpy.save(arrays, metadata)
     if not isinstance(f, str | os.PathLike):
         _write_all(_binary(f, "write"), content)
@@ -71,19 +73,36 @@ def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> 
     arrays = {key: _array(**entry) for key, entry in entries.items()}
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = header.get("__metadata__") or {}
-    if VERSION_KEY not in metadata:
-        return {key: Tensor._convert(arrays[key]) for key in header if key in arrays}
-    if metadata[VERSION_KEY] != str(FORMAT):
+    if metadata.get(VERSION_KEY, str(FORMAT)) != str(FORMAT):
         raise ValueError(
             f"{f} is in format {metadata[VERSION_KEY]}, from a newer minigrad; this one reads"
             f" format {FORMAT}. Upgrade to load it"
         )
+    if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(arrays, metadata):
+        raise ValueError(
+            f"{f} is damaged, or was edited after it was saved: its checksum does not fit. To get"
+            " its tensors unchecked, use safetensors.numpy.load_file"
+        )
+    if VERSION_KEY not in metadata:
+        return {key: Tensor._convert(arrays[key]) for key in header if key in arrays}
     try:
         return _decoded(json.loads(metadata[TREE_KEY]), arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{f} is damaged: its metadata does not fit its tensors ({error!r})"
         ) from None
+
+
+def _checksum(arrays: dict[str, Array], metadata: dict[str, str]) -> str:
+    """A CRC-32 of all that `load` uses, in whatever order the file holds it."""
+    keys = sorted(arrays)
+    layout = [[key, arrays[key].dtype.name, arrays[key].shape] for key in keys]
+    crc = zlib.crc32(f"{metadata.get(VERSION_KEY)}{json.dumps(layout)}".encode())
+    crc = zlib.crc32(metadata.get(TREE_KEY, "").encode(), crc)
+    for key in keys:
+        as_stored = np.asarray(arrays[key], arrays[key].dtype.newbyteorder("<"))
+        crc = zlib.crc32(as_stored.data, crc)
+    return f"{crc:08x}"
 
 
 def _array(dtype: str, shape: list[int], data: bytes) -> Array:

@@ -1,4 +1,6 @@
+import contextlib
 import io
+import itertools
 import json
 import math
 import os
@@ -17,10 +19,11 @@ from minigrad import nn
 from minigrad.utils.data import DataLoader, TensorDataset
 
 RELEASED = ROOT / "tests/saved/checkpoint-format-1.safetensors"
+CHECKSUMMED = ROOT / "tests/saved/checksum-format-1.safetensors"
 
 
 def everything():
-    """One of each thing that format 1 holds. The released file was made from this."""
+    """One of each thing that format 1 holds. The released files were made from this."""
     return {
         "model": {"0.weight": mg.tensor([[1.5, -2], [3, 4]], dtype=mg.float32).T},
         "model.0": {"weight": mg.tensor(0.1, requires_grad=True, name="重み")},
@@ -30,8 +33,9 @@ def everything():
     }
 
 
-def test_format_1_opens_whole():
-    assert repr(mg.load(RELEASED)) == repr(everything())
+@pytest.mark.parametrize("path", [RELEASED, CHECKSUMMED], ids=lambda path: path.stem)
+def test_format_1_opens_whole(path):
+    assert repr(mg.load(path)) == repr(everything())
 
 
 def test_a_round_trip_keeps_every_type():
@@ -213,3 +217,38 @@ def test_every_dtype_that_the_library_writes_is_read(dtype):
 def test_a_dtype_that_we_lack_is_named():
     with pytest.raises(ValueError, match=r"F8_E4M3 tensors.*float32"):
         mg.load(foreign("F8_E4M3", [1], b"\0"))
+
+
+def test_a_zeroed_tail_is_refused():
+    mg.save({"w": mg.full((20,), 0.1)}, file := io.BytesIO())
+    whole = file.getvalue()
+    for length in range(len(whole)):
+        with pytest.raises(ValueError, match="damaged"):
+            mg.load(io.BytesIO(whole[:length].ljust(len(whole), b"\0")))
+
+
+def test_no_flipped_bit_changes_what_is_loaded():
+    whole, expected = CHECKSUMMED.read_bytes(), repr(everything())
+    for place, bit in itertools.product(range(len(whole)), range(8)):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << bit
+        with contextlib.suppress(ValueError):
+            assert repr(mg.load(io.BytesIO(damaged))) == expected
+
+
+def metadata_of(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        return file.metadata()
+
+
+def test_earlier_releases_find_in_a_new_file_all_that_they_wrote(tmp_path):
+    mg.save(everything(), path := tmp_path / "run")
+    assert metadata_of(RELEASED).items() <= metadata_of(path).items()
+    old, new = (sorted(safetensors.numpy.load_file(p).items()) for p in (RELEASED, path))
+    assert repr(old) == repr(new)
+
+
+def test_another_tool_may_add_its_own_metadata():
+    arrays, metadata = safetensors.numpy.load_file(CHECKSUMMED), metadata_of(CHECKSUMMED)
+    content = safetensors.numpy.save(arrays, {**metadata, "licence": "MIT"})
+    assert repr(mg.load(io.BytesIO(content))) == repr(everything())
