@@ -22,6 +22,7 @@ from minigrad.surface.devices import Device, on_cpu
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT = 1
+MOST_HEADER_BYTES = 100_000_000  # safetensors reads no more
 VERSION_KEY, TREE_KEY, CHECKSUM_KEY = "minigrad.format", "minigrad.tree", "minigrad.crc32"
 DTYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?",
@@ -41,6 +42,11 @@ def save(obj: Any, f: File) -> None:
     tree = json.dumps(_encoded(obj, (), arrays))
     metadata = {"format": "pt", VERSION_KEY: str(FORMAT), TREE_KEY: tree}
     metadata[CHECKSUM_KEY] = _checksum(arrays, metadata)
+    if (size := _header_bytes(arrays, metadata)) > MOST_HEADER_BYTES:
+        raise ValueError(
+            f"cannot save {size:,} bytes of names, strings and plain numbers: a file can hold"
+            f" {MOST_HEADER_BYTES:,}. Make long lists into arrays, which have no limit"
+        )
     content = safetensors.numpy.save(arrays, metadata)
     if not isinstance(f, str | os.PathLike):
         _write_all(_binary(f, "write"), content)
@@ -93,6 +99,14 @@ def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> 
         ) from None
 
 
+def _header_bytes(arrays: dict[str, Array], metadata: dict[str, str]) -> int:
+    """At least the size of the header that safetensors will write, and little more."""
+    end = sum(array.nbytes for array in arrays.values())
+    widest = {"dtype": "BOOL", "data_offsets": [end, end]}
+    entries = {key: {**widest, "shape": array.shape} for key, array in arrays.items()}
+    return len(json.dumps({"__metadata__": metadata, **entries}, ensure_ascii=False).encode())
+
+
 def _checksum(arrays: dict[str, Array], metadata: dict[str, str]) -> str:
     """A CRC-32 of all that `load` uses, in whatever order the file holds it."""
     keys = sorted(arrays)
@@ -114,6 +128,8 @@ def _array(dtype: str, shape: list[int], data: bytes) -> Array:
 
 def _encoded(x: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     """x for JSON, where an object says what kind of thing it stands for."""
+    if type(x) in (int, float):  # first, as there may be millions
+        return x
     if isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "biuf":
         key = ".".join(map(str, path)) or "tensor"
         while key in arrays or key == "__metadata__":

@@ -252,3 +252,20 @@ def test_another_tool_may_add_its_own_metadata():
     arrays, metadata = safetensors.numpy.load_file(CHECKSUMMED), metadata_of(CHECKSUMMED)
     content = safetensors.numpy.save(arrays, {**metadata, "licence": "MIT"})
     assert repr(mg.load(io.BytesIO(content))) == repr(everything())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: "x" * 10**8, lambda: '"' * 25_000_000, lambda: {"k" * 34_000_000: mg.ones(1)}],
+    ids=["text", "escapes", "name"],
+)
+def test_a_header_too_large_to_read_is_not_written(make, tmp_path):
+    mg.save({"step": 1}, path := tmp_path / "run")
+    with pytest.raises(ValueError, match=r"can hold 100,000,000.*arrays"):
+        mg.save(make(), path)
+    assert (mg.load(path), list(tmp_path.iterdir())) == ({"step": 1}, [path])
+
+
+def test_a_header_just_within_the_limit_is_read():
+    mg.save(["x" * 99_999_700, mg.ones(2)], file := io.BytesIO())
+    assert len(mg.load(io.BytesIO(file.getvalue()))[0]) == 99_999_700
