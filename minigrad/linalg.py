@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 from minigrad.engine.errors import describe
@@ -33,7 +34,9 @@ def norm(
     if ord == "fro":
         return x.norm(2, axes, keepdim)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise NotImplementedError(f"the matrix norm ord={ord!r} is not supported: 'fro', ±1, ±inf")
+        raise NotImplementedError(
+            f"the matrix norm ord={ord!r} is not supported; use 'fro', 1, -1, inf or -inf"
+        )
     totals = x.abs().sum(axes[0] if abs(ord) == 1 else axes[1], True)  # of columns, or of rows
     return totals.amax(axes, keepdim) if ord > 0 else totals.amin(axes, keepdim)
 
@@ -75,5 +78,5 @@ def cholesky(A: TensorLike, *, upper: bool = False) -> Tensor:
 def _square(function: str, matrix: TensorLike) -> Tensor:
     a = as_tensor(matrix)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise ValueError(f"{function} needs a square matrix, not {describe(a)}")
+        raise LinAlgError(f"{function} needs a square matrix, not {describe(a)}")
     return a

@@ -24,11 +24,15 @@ def describe(x: Any) -> str:
 
 
 def failed(op: Op, operands: Sequence[Any], error: Exception) -> Exception:
-    """NumPy's error again, as a built-in one that says which op met which operands."""
-    kind = next(k for k in (IndexError, ValueError, TypeError) if isinstance(error, k))
+    """NumPy's own error, such as a LinAlgError, which now says which op met which operands."""
     shown = " and ".join(describe(x) for x in operands[:MOST_SHOWN])
     more = f" and {len(operands) - MOST_SHOWN} more" if len(operands) > MOST_SHOWN else ""
-    return kind(f"{str(error).strip()} (in {op.name}, of {shown}{more})")
+    where = f"(in {op.name}, of {shown}{more})"
+    if error.args == (str(error),):
+        error.args = (f"{str(error).strip()} {where}",)
+    else:  # it makes its message from fields, which must stay as they are
+        error.add_note(where)
+    return error
 
 
 def unsupported(function: str, **arguments: Any) -> None:

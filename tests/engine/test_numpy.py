@@ -1,10 +1,15 @@
 """NumPy's functions differentiate, with NumPy's semantics, or else refuse."""
 
+import itertools
+import json
+import traceback
+
 import numpy as np
 import pytest
 from helpers import array, assert_close, finite_differences, leaf, slope
 
 import minigrad as mg
+from minigrad.ops.op import Op
 from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
@@ -82,3 +87,32 @@ def test_numpy_cannot_write_to_a_tensor(statement):
     with pytest.raises((ValueError, TypeError)):
         exec(statement, {"np": np, "t": t})
     assert t.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("matrix", [np.zeros((2, 2)), np.ones((2, 3))])
+@pytest.mark.parametrize("call", ["inv(a)", "solve(a, [1.0, 2.0])", "cholesky(a)"])
+def test_a_bad_matrix_raises_numpys_error_with_our_names(call, matrix):
+    with pytest.raises(np.linalg.LinAlgError):
+        eval(f"np.linalg.{call}", {"np": np, "a": matrix})
+    for library, a in itertools.product((np, mg), (leaf(matrix), mg.tensor(matrix))):
+        with pytest.raises(np.linalg.LinAlgError, match="A of shape"):
+            eval(f"library.linalg.{call}", {"library": library, "a": a.named("A")})
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x: x.sum(5),
+        lambda x: x + np.array("text"),
+        lambda x: np.result_type(x, "M8[s]"),
+        lambda x: json.loads("{"),
+        lambda x: "é".encode("ascii"),
+    ],
+)
+def test_an_error_in_an_op_keeps_its_class_and_its_fields(forward):
+    with pytest.raises((ValueError, TypeError)) as plain:
+        forward(np.ones(2))
+    with pytest.raises(plain.type) as ours:
+        Op("failing", "x", forward, x=None)(leaf([1, 1], name="w"))
+    assert str(plain.value) in str(ours.value)
+    assert "in failing, of w of shape (2,)" in "".join(traceback.format_exception_only(ours.value))
