@@ -11,7 +11,7 @@ from minigrad import linalg
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.indexing import along
 from minigrad.surface import functions as f
-from minigrad.surface.arguments import axes_of, axis_of, sizes
+from minigrad.surface.arguments import axes_of, axis_of, is_empty, sizes
 from minigrad.surface.creation import as_tensor, as_tensors
 from minigrad.surface.einsum import einsum
 from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
@@ -26,7 +26,7 @@ def _binary(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _reduction(function: Callable[..., Any], a: Any, axis: Any, keepdims: bool, **rest: Any) -> Any:
-    if axis == ():  # no axes, where PyTorch means all of them
+    if is_empty(axis):  # no axes, where PyTorch means all of them
         return function(f.unsqueeze(a, 0), 0, **rest)
     return function(a, axis, keepdim=keepdims, **rest)
 
@@ -49,7 +49,7 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _flat(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
     """To NumPy, no axis means the only axis of the flattened array."""
-    return (a.flatten(), 0) if axis is None else (a, axis)
+    return (a.flatten(), axis or 0) if axis is None or a.ndim == 0 else (a, axis)
 
 
 def _dot(a: Any, b: Any) -> Tensor:

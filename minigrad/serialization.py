@@ -64,7 +64,9 @@ def load(f: File, map_location: Device = None, *, weights_only: bool = True) -> 
     import safetensors
 
     on_cpu(map_location)
-    content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "read").read()
+    content = (
+        Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "read").read()
+    )
     if content.startswith(b'{},"__metadata__"', 8):  # safetensors 0.4.3 wrote this for no tensors
         content = content.replace(b"{},", b"{  ", 1)
     try:

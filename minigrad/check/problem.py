@@ -1,6 +1,7 @@
 """A function, a formula for its gradient, and the point at which to compare them."""
 
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ class Problem:
         args: Sequence[Any],
         argnums: Argnums,
     ) -> None:
+        argnums = operator.index(argnums) if isinstance(argnums, np.integer) else argnums
         self.f, self.formula, self.argnums = f, by_hand, argnums
         self.scope: Scope | None = None  # f's variables, to name values by
         self.places = positions(argnums, len(args))
@@ -116,7 +118,9 @@ def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
 
 def _as_array_if_numbers(x: Any) -> Any:
     """A list of plain numbers is an array; any other list is a list of arguments."""
-    numbers = isinstance(x, list) and all(isinstance(n, int | float) for n in trees.leaves(x))
+    numbers = isinstance(x, list) and all(
+        isinstance(n, int | float | np.integer) for n in trees.leaves(x)
+    )
     return np.array(x) if numbers and not any(isinstance(item, dict) for item in x) else x
 
 

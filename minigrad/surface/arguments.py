@@ -51,6 +51,11 @@ def axes_of(x: Any, dims: Dims) -> Shape:
     return axes if x.ndim else ()
 
 
+def is_empty(dims: Dims) -> bool:
+    """Whether it is (), or the like. Beside a NumPy integer, `== ()` would give an array."""
+    return dims is not None and not sizes((dims,))
+
+
 def sizes(args: Sequence[Any]) -> Shape:
     """Whole numbers that were passed one by one, or as one sequence: f(2, 3) or f((2, 3))."""
     if len(args) == 1 and (isinstance(args[0], Sequence) or getattr(args[0], "ndim", 0) == 1):

@@ -142,7 +142,7 @@ def split(
 
 def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor:
     """`input` where the condition holds, and `other` elsewhere."""
-    return logic.where(as_tensor(condition)._mask(), input, other)
+    return logic.where(as_tensor(condition)._as_condition(), input, other)
 
 
 @numpy_spelling

@@ -3,10 +3,12 @@
 import itertools
 import json
 import traceback
+from collections import deque, namedtuple
 
 import numpy as np
 import pytest
 from helpers import array, assert_close, finite_differences, leaf, slope
+from matplotlib.figure import Figure
 
 import minigrad as mg
 from minigrad.ops.op import Op
@@ -29,6 +31,7 @@ EXPRESSIONS = [
     "np.split(x, [1], -1)[1]", "np.flip(x)", "np.flip(x, 1)", "np.tril(x)", "np.triu(x[0], 1)",
     "np.diag(x[0], 1)", "np.trace(x)", "np.trace(np.stack([x, c]))", "np.linalg.norm(x, axis=1)",
     "np.linalg.solve(x @ c.T, c)", "np.linalg.inv(x[:, :2])", "np.linalg.slogdet(x[:, 1:])[1]",
+    "np.cumsum(x[0, 0], 0)", "np.sum(x, np.int64(1))", "np.var(x, np.uint8(0))",
     "np.linalg.cholesky(x @ x.T)", "c @ x.T", "c - x", "np.float64(2) ** x", "c[0].tolist() / x",
 ]  # fmt: skip
 
@@ -116,3 +119,60 @@ def test_an_error_in_an_op_keeps_its_class_and_its_fields(forward):
         Op("failing", "x", forward, x=None)(leaf([1, 1], name="w"))
     assert str(plain.value) in str(ours.value)
     assert "in failing, of w of shape (2,)" in "".join(traceback.format_exception_only(ours.value))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.linalg.norm(x, 2)", "np.linalg.norm(x, -2)", "np.linalg.norm(x, 'nuc')", "np.sort(x)",
+        "np.einsum(x, [0, 1], [1])", "np.multiply(x, 1j)", "np.asarray(x)", "np.linalg.svdvals(x)",
+        "np.column_stack(deque([x, x]))", "np.column_stack(namedtuple('Pair', 'a b')(x, x))",
+        "np.ma.exp(x)", "np.ma.masked_invalid(x)", "np.ma.masked_where(x > 1, x)",
+        "np.ma.masked_less(X, 1) * x", "np.ma.concatenate([x, x])", "np.ma.array(x).mean(0)",
+    ],
+)  # fmt: skip
+def test_what_we_cannot_differentiate_works_only_if_no_gradient_is_wanted(expression):
+    def f(x):
+        names = {"np": np, "x": x, "X": X, "deque": deque, "namedtuple": namedtuple}
+        return eval(expression, names).tolist()
+
+    assert f(mg.tensor(X)) == f(X)
+    with mg.no_grad():
+        assert f(leaf(X)) == f(X)
+    with pytest.raises((TypeError, NotImplementedError)):
+        f(leaf(X))
+
+
+def test_a_tensor_has_nothing_else_that_a_masked_array_would_take_for_its_own():
+    private = {name for name in dir(np.ma.array([1.0])) if name[0] == "_" and name[1] != "_"}
+    assert {name for name in private if hasattr(mg.ones(1), name)} <= {"_data"}
+
+
+@pytest.mark.filterwarnings("ignore:::matplotlib")
+def test_matplotlib_draws_tensors():
+    axes, t = Figure().subplots(), mg.tensor(X)
+    assert axes.scatter(t[0], t[1], c=t[0]).get_offsets().tolist() == X.T.tolist()
+    assert axes.contour(t).levels.tolist() == axes.contour(X).levels.tolist()
+    assert axes.imshow(t).get_array().tolist() == X.tolist()
+
+
+@pytest.mark.parametrize("integer", [np.int64, np.int32, np.uint8, np.uint64])
+@pytest.mark.parametrize(
+    ("ours", "numpys"),
+    [
+        ("t.squeeze(n(0))", "a[0]"), ("(t > 1).all(n(1))", "(a > 1).all(1)"),
+        ("(t > 1).any([n(1), n(2)])", "(a > 1).any((1, 2))"), ("np.max(t, n(1))", "a.max(1)"),
+        ("np.mean(t, n(2))", "a.mean(2)"), ("np.std(t, n(2))", "a.std(2)"),
+        ("t.triu(n(0))", "np.triu(a)"), ("t.tril(n(1))", "np.tril(a, 1)"),
+        ("t[0].diag(n(1))", "np.diag(a[0], 1)"), ("t.chunk(n(2), n(2))[0]", "a[..., :2]"),
+        ("np.split(t, n(3), n(2))[1]", "a[..., 1:2]"), ("t.topk(n(1))[0]", "a.max(-1)[..., None]"),
+        ("t ** n(2)", "a * a"), ("t.flatten(n(0), n(1))", "a[0]"),
+    ],
+)  # fmt: skip
+def test_a_numpy_integer_does_for_an_int(ours, numpys, integer):
+    found = eval(ours, {"np": np, "t": leaf(X[None]), "n": integer})
+    assert_close(found, eval(numpys, {"np": np, "a": X[None]}))
+
+
+def test_a_numpy_integer_picks_the_argument_to_check():
+    assert mg.check_gradient(lambda a, b: a * b, lambda a, b: a, 2.0, 3.0, argnums=np.int64(1))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.dtypes import is_literal
 from minigrad.ops import logic
-from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
+from minigrad.surface.arguments import Dims, axes_of, is_empty, numpy_spelling
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -17,7 +17,7 @@ def _comparable(other: object) -> bool:
 
 
 def _axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
-    return () if dim in ((), []) else axes_of(x, dim)  # unlike in sum, () means no axis
+    return () if is_empty(dim) else axes_of(x, dim)  # unlike in sum, () means no axis
 
 
 class Comparisons:

@@ -169,17 +169,19 @@ class ElementwiseMaths:
 
     def where(self: Tensor, condition: TensorLike, other: TensorLike) -> Tensor:
         """self where the condition holds, and `other` elsewhere."""
-        return logic.where(self._convert(condition)._mask(), self, other)
+        return logic.where(self._convert(condition)._as_condition(), self, other)
 
     def masked_fill(self: Tensor, mask: TensorLike, value: TensorLike) -> Tensor:
         """`value` where the mask is true, and self elsewhere."""
-        return logic.where(self._convert(mask)._mask(), self._convert(value, self.dtype), self)
+        return logic.where(
+            self._convert(mask)._as_condition(), self._convert(value, self.dtype), self
+        )
 
     def _scaled(self: Tensor, other: TensorLike, alpha: TensorLike) -> TensorLike:
         is_one = isinstance(alpha, int | float) and alpha == 1
         return other if is_one else self._as_operand(other) * alpha
 
-    def _mask(self: Tensor) -> Tensor:
+    def _as_condition(self: Tensor) -> Tensor:
         if self.dtype.kind != "b":
             raise TypeError(
                 f"a mask must be boolean, and {describe(self)} is {self.dtype}."

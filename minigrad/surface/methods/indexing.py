@@ -71,7 +71,7 @@ class Indexing:
         """At most `chunks` pieces, all of one length but perhaps the last."""
         if chunks < 1:
             raise ValueError(f"chunks must be at least 1, not {chunks}")
-        return self.split(-(-self.size(dim) // chunks) or [0] * chunks, dim)
+        return self.split(-(-self.size(dim) // operator.index(chunks)) or [0] * chunks, dim)
 
     @numpy_spelling
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
@@ -97,12 +97,13 @@ class Indexing:
 
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         """With 0 below this diagonal."""
-        return logic.where(_lower(self, diagonal - 1), self.dtype.type(0), self)
+        return logic.where(_lower(self, operator.index(diagonal) - 1), self.dtype.type(0), self)
 
     def diag(self: Tensor, diagonal: int = 0) -> Tensor:
         """A matrix's diagonal, or a matrix with this vector on its diagonal."""
         if self.ndim not in (1, 2):
             raise ValueError(f"diag needs a vector or a matrix, not {describe(self)}")
+        diagonal = operator.index(diagonal)  # an unsigned NumPy integer has no negative
         shape = self.shape if self.ndim == 2 else (len(self) + abs(diagonal),) * 2
         top, left = max(-diagonal, 0), max(diagonal, 0)
         steps = np.arange(min(shape[0] - top, shape[1] - left))
@@ -136,4 +137,4 @@ class Indexing:
 def _lower(x: Tensor, diagonal: int) -> Any:
     if x.ndim < 2:
         raise ValueError(f"tril and triu need a matrix, not {describe(x)}")
-    return np.tri(x.shape[-2], x.shape[-1], diagonal, dtype=bool)
+    return np.tri(x.shape[-2], x.shape[-1], operator.index(diagonal), dtype=bool)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad.engine.errors import describe
+from minigrad.engine.mode import is_grad_enabled
 from minigrad.ops.op import Operand
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ NO_GRADIENT = {
     np.count_nonzero, np.empty_like, np.isclose, np.ndim, np.nonzero, np.ones_like, np.shape,
     np.size, np.zeros_like,
 }  # fmt: skip
+REFUSALS = (NotImplementedError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
 
 class NumpyProtocol:
@@ -34,13 +38,23 @@ class NumpyProtocol:
     def __array__(
         self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> NDArray[Any]:
-        if self._requires_grad and not self._passes_for_array:
+        if _wants_gradient(self):
             raise TypeError(
                 f"{describe(self)} requires grad, and making an array of it would cut its graph."
                 " If you mean that, use .numpy() or .detach(), or compute it under no_grad. To join"
                 " tensors, use mg.stack"
             )
         return np.array(self.numpy(), dtype, copy=copy)
+
+    @property
+    def _mask(self: Tensor) -> NoReturn:
+        """numpy.ma reads `_data` without asking NumPy, but it always looks for a mask too."""
+        if _wants_gradient(self):
+            raise TypeError(
+                f"a masked array would cut the graph of {describe(self)}. Use mg.where, or to drop"
+                " the gradient, .numpy() or no_grad"
+            )
+        raise AttributeError("a tensor has no mask")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at" and isinstance(args[0], Operand):
@@ -55,23 +69,30 @@ class NumpyProtocol:
 
 def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Use our translation if it takes these arguments. Else use NumPy's own, if that is safe."""
-    obstacle = "it is not supported"
-    if translation := TRANSLATIONS.get(function):
-        kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
-        try:
-            if kwargs or not isinstance(function, np.ufunc):
-                inspect.signature(translation).bind(*args, **kwargs)
-        except TypeError as error:
-            obstacle = str(error)
-        else:
-            return translation(*args, **kwargs)
+    translation = TRANSLATIONS.get(function)
+    if not translation:
+        return _by_numpy(function, name, args, kwargs, "it is not supported")
+    kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
+    try:
+        if kwargs or not isinstance(function, np.ufunc):
+            inspect.signature(translation).bind(*args, **kwargs)
+    except TypeError as error:
+        return _by_numpy(function, name, args, kwargs, str(error))
+    try:
+        return translation(*args, **kwargs)
+    except REFUSALS as error:
+        with contextlib.suppress(*REFUSALS):  # NumPy may manage. If not, our error has the names
+            return _by_numpy(function, name, args, kwargs, str(error))
+        raise
 
+
+def _by_numpy(function: Any, name: str, args: Any, kwargs: dict[str, Any], obstacle: str) -> Any:
     def plain(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(plain(item) for item in x)
+        if isinstance(x, list | tuple | deque):
+            return (tuple if isinstance(x, tuple) else list)(map(plain, x))
         if isinstance(x, NumpyProtocol):
             tensor: Any = x
-            if tensor.requires_grad and not (x._passes_for_array or function in NO_GRADIENT):
+            if _wants_gradient(tensor) and function not in NO_GRADIENT:
                 raise TypeError(
                     f"NumPy's {name} would cut the graph of {describe(x)}: {obstacle}. Use"
                     " minigrad's ops (`a = a + t` for `a += t`), or to drop the gradient, .numpy()"
@@ -81,3 +102,7 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
         return x
 
     return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})
+
+
+def _wants_gradient(x: Tensor) -> bool:
+    return x._requires_grad and not x._passes_for_array and is_grad_enabled()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from minigrad.engine.errors import describe
 from minigrad.engine.updates import as_view
 from minigrad.ops import shapes
-from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling, sizes
+from minigrad.surface.arguments import Dims, axes_of, axis_of, is_empty, numpy_spelling, sizes
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor
@@ -52,7 +52,7 @@ class Shapes:
     @numpy_spelling
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
         """Without its axes of length 1, or those of them among `dim`."""
-        axes = () if dim in ((), []) else axes_of(self, dim)
+        axes = () if is_empty(dim) else axes_of(self, dim)
         return self.reshape([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
 
     @numpy_spelling

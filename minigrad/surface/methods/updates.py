@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from minigrad.engine.errors import describe
 from minigrad.engine.updates import DATA, as_view, indexed_parent, point_at, replace_data, update
 from minigrad.ops import identity, indexing, random
@@ -44,7 +46,7 @@ class Updates:
     def data(self: Tensor, values: TensorLike) -> None:
         new = self._as_operand(values)
         if (new.shape, new.dtype) != (self.shape, self.dtype):
-            if isinstance(values, int | float) and self.ndim:
+            if isinstance(values, int | float | np.integer) and self.ndim:
                 raise ValueError(f"{describe(self)} cannot become one number; use .data.fill_()")
             if not self.is_leaf or (self._requires_grad and not new.is_floating_point()):
                 raise ValueError(
