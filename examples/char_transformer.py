@@ -1,6 +1,6 @@
 """A small transformer that predicts the next character of a text, and then writes some.
 
-By default it reads the help topics that come with Python, © the Python Software Foundation.
+By default it reads the help topics that come with Python, (c) the Python Software Foundation.
 """
 
 import sys
@@ -100,6 +100,7 @@ if __name__ == "__main__":
     import matplotlib.pyplot as plt
     from training import command_line, plot_losses, save, train
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # the text may be in any script
     parser = command_line(__doc__)
     parser.add_argument("text", nargs="?", type=Path, help="a UTF-8 text file of your own")
     arguments = parser.parse_args()

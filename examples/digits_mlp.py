@@ -1,4 +1,4 @@
-"""An MLP that reads 8 × 8 handwritten digits.
+"""An MLP that reads 8x8 handwritten digits.
 
 The data ships with scikit-learn: Optical Recognition of Handwritten Digits, by Alpaydin and Kaynak,
 from the UCI Machine Learning Repository.

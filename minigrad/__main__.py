@@ -10,6 +10,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.engine.tensor import TensorLike
+from minigrad.notation.terminal import SPELL, printable
 
 TOLERANCE = 1e-12
 
@@ -19,7 +20,7 @@ def compare(label: str, computed: TensorLike | None, by_hand: TensorLike) -> boo
     ours = math.nan if computed is None else mg.as_tensor(computed).item()
     theirs = mg.as_tensor(by_hand).item()
     agree = abs(ours - theirs) <= TOLERANCE
-    row = f"  {label:<34}{ours:>16.12f}{theirs:>17.12f}{abs(ours - theirs):>12.1e}"
+    row = f"  {printable(label):<34}{ours:>16.12f}{theirs:>17.12f}{abs(ours - theirs):>12.1e}"
     print(row if agree else f"{row}  DISAGREE")
     return agree
 
@@ -99,5 +100,5 @@ def main(argv: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(errors=SPELL)  # type: ignore[union-attr]
     sys.exit(main())

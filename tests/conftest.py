@@ -1,3 +1,5 @@
+import contextlib
+import io
 import os
 import runpy
 
@@ -35,10 +37,14 @@ def run(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
 
-    def run(name, *arguments):
+    def run(name, *arguments, encoding="ascii"):
         monkeypatch.setattr("sys.argv", [name, *arguments])
         monkeypatch.syspath_prepend(ROOT / "examples")
-        found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        # An example must run where stdout takes only ASCII, unless the test says otherwise.
+        stdout = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+        with contextlib.redirect_stdout(stdout):
+            found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        print(stdout.buffer.getvalue().decode(encoding))
         if plt.get_fignums():
             plt.close("all")
             assert list(tmp_path.glob("*.png"))

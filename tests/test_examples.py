@@ -23,15 +23,24 @@ def test_a_classifier_learns_even_in_quick_mode(run, name, least, tmp_path):
     assert (tmp_path / f"{name}.png").exists()
 
 
+@pytest.mark.parametrize("name", ["two_moons", "digits_mlp", "mnist_cnn", "char_transformer"])
+def test_the_help_prints(run, name):
+    with pytest.raises(SystemExit, match="0"):
+        run(name, "--help")
+
+
 def test_the_transformer_beats_a_bigram_model(run):
     found = run("char_transformer", "--quick")
     assert found["loss"] < found["baseline"]
 
 
 def test_the_transformer_writes_in_the_characters_of_your_text(run, tmp_path, capsys):
-    (tmp_path / "mine.txt").write_text("吾輩は猫である。名前はまだ無い。" * 80, "utf-8-sig")
-    assert "\ufeff" not in run("char_transformer", "mine.txt", "--quick")["number"]
-    assert "吾輩は猫である" in capsys.readouterr().out
+    (tmp_path / "mine.txt").write_text("吾輩は猫である。名前はまだ無い。é" * 80, "utf-8-sig")
+    assert (
+        "\ufeff" not in run("char_transformer", "mine.txt", "--quick", encoding="cp932")["number"]
+    )
+    printed = capsys.readouterr().out
+    assert "吾輩は猫である" in printed and "\\xe9" in printed  # cp932 has no é
 
 
 @pytest.mark.parametrize(("content", "message"), [(b"short", "needs 1,000"), (b"\xff", "UTF-8")])

@@ -9,17 +9,22 @@ from minigrad.ops import sigmoids
 from minigrad.ops.op import Rule
 
 
-def test_the_main_job_runs_anywhere_and_in_any_locale(tmp_path):
+@pytest.mark.parametrize(
+    ("encoding", "shown"),
+    [("ascii", "dL/dq = -p/q"), ("cp1252", "q = sigma(y)"), ("cp932", "∂L/∂q"), ("utf-8", "−p/q")],
+)
+def test_the_main_job_runs_anywhere_and_in_any_locale(tmp_path, encoding, shown):
     done = subprocess.run(
         [sys.executable, "-m", "minigrad"],
         cwd=tmp_path,
-        env={**os.environ, "PYTHONIOENCODING": "ascii"},
+        env={**os.environ, "PYTHONIOENCODING": encoding},
         capture_output=True,
-        encoding="utf-8",
+        encoding=encoding,
         check=True,
     )
     for figure in ["-1.548811636094", "0.228784240457", "-0.354343693774", "0.886941378501"]:
         assert figure in done.stdout
+    assert shown in done.stdout and "\\" not in done.stdout
 
 
 def test_it_fails_if_autodiff_is_wrong(monkeypatch, capsys):

@@ -38,9 +38,9 @@ print(derivation)
 
 # %%
 loss.backward()
-print(f"∂L/∂q  autodiff {q.grad:.9f}   by hand {-p / q + (1 - p) / (1 - q):.9f}")
-print(f"∂L/∂y  autodiff {y.grad:.9f}   by hand {q - p:.9f}")
-print(f"∂L/∂w  autodiff {w.grad.numpy()}   by hand {(x * (q - p)).numpy()}")
+print(f"dL/dq  autodiff {q.grad:.9f}   by hand {-p / q + (1 - p) / (1 - q):.9f}")
+print(f"dL/dy  autodiff {y.grad:.9f}   by hand {q - p:.9f}")
+print(f"dL/dw  autodiff {w.grad.numpy()}   by hand {(x * (q - p)).numpy()}")
 
 # %% [markdown]
 # The gradient is zero only at q = p, so that is where gradient descent ends. Show the neuron an

@@ -15,8 +15,8 @@ z = mg.tensor([0.5, 2.0, -1.0], requires_grad=True)
 loss = mg.softmax_cross_entropy(z, apple)
 loss.backward()
 q = z.softmax(0).numpy()
-print(f"loss {loss:.6f}   −log q(apple) {-np.log(q[0]):.6f}")
-print(f"∂L/∂z {z.grad.numpy()}   q − p {q - apple}")
+print(f"loss {loss:.6f}   -log q(apple) {-np.log(q[0]):.6f}")
+print(f"dL/dz {z.grad.numpy()}   q - p {q - apple}")
 
 # %% [markdown]
 # Why? Raising one logit raises its own probability and lowers all the others, so the softmax's

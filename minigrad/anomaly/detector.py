@@ -18,6 +18,7 @@ from minigrad.engine.watching import UNWATCHED, Watched, Watcher
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.printing import text
 from minigrad.notation.scope import callers_scope
+from minigrad.notation.terminal import Printable
 from minigrad.ops.op import Op, Params, Value
 
 UNKNOWN = ("A line outside detect_anomaly", ())
@@ -48,7 +49,7 @@ class Detector(Watcher):
                 inputs = promoted(op, operands)
                 step = Origin(op, inputs, sources_of(operands), params, result._data, 0)
                 if fault := forward_fault(step, Phrases(callers_scope()), result.requires_grad):
-                    raise RuntimeError(f"{place_of(frame)}, in {op.name}: {fault}")
+                    raise _anomaly(f"{place_of(frame)}, in {op.name}: {fault}")
         if result._node:  # by the time of the backward pass, the frame may be gone
             names = {id(x): name for name, x in frame.f_locals.items() if name[:1] != "_"}
             result._node.place = place_of(frame), [names.get(id(x)) for x in operands]
@@ -59,7 +60,7 @@ class Detector(Watcher):
     ) -> tuple[list[Node], dict[Node, Tensor]]:
         for loss in outputs:  # until now, a masked class's term might still have been dropped
             if (node := getattr(loss, "_node", None)) and (step := masked_target(node)):
-                raise RuntimeError(f"{_place(step)}, in log_softmax: {MASKED_TARGET}")
+                raise _anomaly(f"{_place(step)}, in log_softmax: {MASKED_TARGET}")
         trail, start = Trail(), now()
         # A gradient that the caller hands in is not our pass's doing.
         checked = {x._node for x, g in zip(outputs, gradients, strict=False) if g is not None}
@@ -76,7 +77,7 @@ class Detector(Watcher):
                     text(phrases.expression(node)) if node.op and not node.freed else "a leaf"
                 )
                 if fault := trail.arrival_fault(node, g, name):
-                    raise RuntimeError(f"{place}, in the backward pass: {fault}")
+                    raise _anomaly(f"{place}, in the backward pass: {fault}")
             checked.add(node)
 
         def check(node: Node, i: int, g: Value, share: Value) -> Value:
@@ -88,9 +89,7 @@ class Detector(Watcher):
             if not np.isfinite(result).all() and (
                 fault := trail.share_fault(node, i, upstream, result, _phrases([node]))
             ):
-                raise RuntimeError(
-                    f"{_place(node)}, in the backward step of {node.op.name}: {fault}"
-                )
+                raise _anomaly(f"{_place(node)}, in the backward step of {node.op.name}: {fault}")
             if on_tensors:
                 _stamp(share, f"{_place(node)}, within the gradient of {node.op.name}", start)
             return share
@@ -100,6 +99,10 @@ class Detector(Watcher):
         for node, grad in grads.items():  # a leaf passes nothing on, so `check` never saw it
             check_arrival(node, grad if on_tensors else grad._data)
         return nodes, grads
+
+
+def _anomaly(message: str) -> RuntimeError:
+    return RuntimeError(Printable(message))
 
 
 def _place(node: Node) -> str:

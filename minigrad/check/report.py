@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from minigrad.engine.tensor import Tensor
+from minigrad.notation.terminal import Printable, printable
 
 
 @dataclass(repr=False, eq=False)
@@ -24,16 +25,20 @@ class Report:
     factor: float | None = None
     _table: Sequence[Sequence[str]] = ()
 
+    def __post_init__(self) -> None:
+        self.message = Printable(self.message)
+
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
     def __repr__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self._table, strict=True)]
+        table = [list(map(printable, row)) for row in self._table]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in self._table
+            for row in table
         ]
-        return "\n".join([self._title(), *(f"  {line}" for line in lines), self.message])
+        return "\n".join([self._title(), *(f"  {line}" for line in lines), printable(self.message)])
 
     def _repr_html_(self) -> str:
         colour = {"match": "#2e9e4f", "mismatch": "#d9453d"}.get(self.verdict, "#c98a00")

@@ -15,6 +15,7 @@ from minigrad.engine.errors import describe
 from minigrad.engine.graph import nodes_of
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.notation.scope import Scope, callers_scope
+from minigrad.notation.terminal import Printable
 from minigrad.ops.op import Array
 
 
@@ -61,7 +62,7 @@ def _marked(
         if transposed and hand.T.shape == auto.shape and comparison.exactly(j, hand.T):
             mark = mark if mark.status == "right" else Step(tensor, name, *_inherited(name))
         transposed |= mark.mistake == "transpose"
-        marks.append(mark)
+        marks.append(mark._replace(name=Printable(name), message=Printable(mark.message)))
         fits = hand.shape == auto.shape
         if auto.size:
             place = comparison.worst(j, hand if fits else auto)

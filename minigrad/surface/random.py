@@ -62,7 +62,7 @@ def randint(
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """0 to n − 1, shuffled."""
     if operator.index(n) < 0:
-        raise ValueError(f"randperm needs n ≥ 0, not {n}")
+        raise ValueError(f"randperm needs n >= 0, not {n}")
     return leaf(draw(random.permutation, generator, n=operator.index(n)), None, **options)
 
 

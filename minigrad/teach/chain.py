@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.engine.backward import backpropagate
 from minigrad.notation.formulas import Chained, Numbers, Partial, is_larger, symbol
 from minigrad.notation.printing import text
+from minigrad.notation.terminal import Printable
 from minigrad.ops.op import Array, Elementwise
 from minigrad.teach import rules
 from minigrad.teach.links import Link, chain_rule, links_from
@@ -79,7 +80,8 @@ class Chain(Written):
             lines.append(
                 (ast.BinOp(upstream, Chained(), link.slope), *filter(None, [formula]), share)
             )
-        self.factors.append(Factor(of.name, by.name, text(formula) if formula else None, value))
+        written = Printable(text(formula)) if formula else None
+        self.factors.append(Factor(Printable(of.name), Printable(by.name), written, value))
         return lines
 
 

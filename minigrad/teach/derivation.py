@@ -7,6 +7,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.lazy import require
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import callers_scope
+from minigrad.notation.terminal import Printable
 from minigrad.teach.quantities import Graph
 from minigrad.teach.slides import Line
 from minigrad.teach.working import Working
@@ -51,5 +52,7 @@ def derive(loss: Tensor, w: Tensor, *, limit: int = 100) -> Derivation:
 
     graph = Graph(loss, Phrases(callers_scope()), "derive")
     found = Derivative(Working(graph), graph.find(w, "derive"), limit)
-    factors = [SymbolicFactor(*factor) for factor in found.factors]
+    factors = [
+        SymbolicFactor(Printable(of), Printable(by), slope) for of, by, slope in found.factors
+    ]
     return Derivation(factors, found.product, found.result, found.indices, found.lines)

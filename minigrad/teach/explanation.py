@@ -10,6 +10,7 @@ from minigrad.notation.figures import visible
 from minigrad.notation.latex import escaped
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import callers_scope
+from minigrad.notation.terminal import Printable, printable
 from minigrad.teach import flow, page, writing
 from minigrad.teach.chain import Chain
 from minigrad.teach.excerpt import Excerpt
@@ -41,11 +42,14 @@ class Explanation:
         self._working, self._excerpt = working, excerpt = Working(graph), Excerpt(graph, limit)
         self._forward = list(forward_slides(working, excerpt))
         self._backward = list(backward_slides(working, excerpt))
-        self.anomaly = working.anomaly.message if working.anomaly else None
+        self.anomaly = Printable(working.anomaly.message) if working.anomaly else None
         if self.anomaly and not any(step.anomaly for step in self._forward + self._backward):
             self._forward.insert(1, Slide(["Among the ops left out:"], anomaly=self.anomaly))
 
     def __repr__(self) -> str:
+        return printable(self._text())
+
+    def _text(self) -> str:
         forward, backward = map(writing.slides_as_text, (self._forward, self._backward))
         return "\n".join(
             ["Forward", *forward, "", "Backward: upstream × local = result", *backward]
@@ -87,7 +91,7 @@ class Explanation:
         """Write a file in the format that its extension names: .html, .svg, .dot, .tex or .txt."""
         formats = {
             ".html": self.to_html, ".svg": self.to_svg, ".dot": self.to_dot, ".tex": self.to_latex,
-            ".txt": self.__repr__,
+            ".txt": self._text,
         }  # fmt: skip
         if (suffix := Path(path).suffix.lower()) not in formats:
             raise ValueError(f"cannot tell the format of {path}: end it in {', '.join(formats)}")

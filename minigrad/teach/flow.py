@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.lazy import require
 from minigrad.notation.figures import figure, length, visible
+from minigrad.notation.terminal import Printable
 from minigrad.ops import exponential, logic, powers
 from minigrad.ops.arithmetic import add, div, mul, sub
 from minigrad.ops.families import ACTIVATION, PRODUCT, REDUCTION
@@ -45,7 +46,7 @@ def flow(working: Working) -> tuple[list[FlowStep], list[Op | None]]:
     for value in working.graph.values:
         depth[value] = max((depth[x] + 1 for x in value.inputs if x.node), default=0)
     value = working.graph.loss
-    steps = [FlowStep(value.name, length(working.grads[value]), 1.0, "", "other")]
+    steps = [FlowStep(Printable(value.name), length(working.grads[value]), 1.0, "", "other")]
     ops: list[Op | None] = [None]
     while value.op:
         fork, inside = _fork_behind(value, depth)
@@ -55,7 +56,7 @@ def flow(working: Working) -> tuple[list[FlowStep], list[Op | None]]:
         size, before = length(working.grads[x]), steps[-1].size
         factor = size / before if before else math.nan
         cause = _cause_of_branches(value, x, inside, working) if fork else _cause(value, x, working)
-        steps.append(FlowStep(x.name, size, factor, value.op.name, cause))
+        steps.append(FlowStep(Printable(x.name), size, factor, value.op.name, cause))
         ops.append(value.op)
         if ops[-3:] in WRITTEN_OUT:
             steps[-3:] = [step._replace(cause="activation") for step in steps[-3:]]

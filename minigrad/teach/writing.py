@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from minigrad.notation.figures import columns, visible
 from minigrad.notation.latex import escaped, latex
 from minigrad.notation.printing import text
+from minigrad.notation.terminal import printable
 from minigrad.teach.slides import Equation, Line, Slide
 
 WIDTH = 96
@@ -95,7 +96,7 @@ class Written:
     _lines: Sequence[Line]
 
     def __repr__(self) -> str:
-        return "\n".join(map(line_as_text, self._lines))
+        return printable("\n".join(map(line_as_text, self._lines)))
 
     def to_latex(self) -> str:
         """LaTeX for the body of a document that loads amsmath."""
