@@ -1,6 +1,7 @@
 """There is one device, the CPU. These let code that was written for PyTorch ask for it."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 
 @dataclass(frozen=True, init=False)
@@ -35,7 +36,7 @@ def dtype_among(*targets: object) -> object:
     """The dtype among the arguments of a `to`, if there is one. The others are devices."""
     dtype = None
     for target in targets:
-        if isinstance(target, str | device | int) and not str(target).startswith(NUMPY_NAMES):
+        if isinstance(target, str | device | Integral) and not str(target).startswith(NUMPY_NAMES):
             device(str(target))
         elif target is not None:
             dtype = target if isinstance(target, type) else getattr(target, "dtype", target)

@@ -148,7 +148,6 @@ def test_a_tensor_has_nothing_else_that_a_masked_array_would_take_for_its_own():
     assert {name for name in private if hasattr(mg.ones(1), name)} <= {"_data"}
 
 
-@pytest.mark.filterwarnings("ignore:::matplotlib")
 def test_matplotlib_draws_tensors():
     axes, t = Figure().subplots(), mg.tensor(X)
     assert axes.scatter(t[0], t[1], c=t[0]).get_offsets().tolist() == X.T.tolist()
@@ -176,3 +175,8 @@ def test_a_numpy_integer_does_for_an_int(ours, numpys, integer):
 
 def test_a_numpy_integer_picks_the_argument_to_check():
     assert mg.check_gradient(lambda a, b: a * b, lambda a, b: a, 2.0, 3.0, argnums=np.int64(1))
+
+
+def test_a_numpy_integer_is_a_device_and_no_dtype():
+    with pytest.raises(ValueError, match="CPU only"):
+        mg.ones(1).to(np.int64(0))
