@@ -47,7 +47,7 @@ too_large.plot_flow().savefig("exploding.png")
 # %%
 balanced = network(mg.relu, gain=2**0.5)
 balanced.plot_flow().savefig("balanced.png")
-for name, explanation in [("sigmoid", sigmoids), ("gain 4", too_large), ("gain √2", balanced)]:
+for name, explanation in [("sigmoid", sigmoids), ("gain 4", too_large), ("He gain", balanced)]:
     print(f"{name:<8} size of the gradient at the first layer: {explanation.flow()[-1].size:.3g}")
 print(f"Saved {len(plt.get_fignums())} plots: vanishing.png, exploding.png and balanced.png")
 
