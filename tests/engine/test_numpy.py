@@ -180,3 +180,8 @@ def test_a_numpy_integer_picks_the_argument_to_check():
 def test_a_numpy_integer_is_a_device_and_no_dtype():
     with pytest.raises(ValueError, match="CPU only"):
         mg.ones(1).to(np.int64(0))
+
+
+def test_shapes_that_numpy_refuses_too_are_named_even_while_compiling():
+    with pytest.raises(ValueError, match=r"broadcast.*\(3,\)"):
+        mg.compile(lambda x: np.ones(3) + x)(mg.ones(2))

@@ -81,7 +81,7 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
     try:
         return translation(*args, **kwargs)
     except REFUSALS as error:
-        with contextlib.suppress(*REFUSALS):  # NumPy may manage. If not, our error has the names
+        with contextlib.suppress(Exception):  # NumPy may manage. If not, our error has the names
             return _by_numpy(function, name, args, kwargs, str(error))
         raise
 
