@@ -126,7 +126,7 @@ def select(
 
 
 def positions(argnums: Argnums, count: int) -> list[int]:
-    listed = [argnums] if isinstance(argnums, int) else list(argnums)
+    listed = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
     if not listed or not all(-count <= i < count for i in listed):
         raise ValueError(f"argnums={argnums} does not fit a call with {count} positional arguments")
     if len(places := [i % count for i in listed]) != len(set(places)):

@@ -124,7 +124,7 @@ def _refuse_if_huge(tape: Tape) -> None:
 
 def _per_argument(tape: Tape, values: Sequence[Tensor], argnums: Argnums) -> Any:
     arguments = trees.refilled(tape.primals, values)
-    return arguments[0] if isinstance(argnums, int) else arguments
+    return arguments[0] if isinstance(argnums, int | np.integer) else arguments
 
 
 def _as_arguments(primals: Any, tangents: Any) -> tuple[Any, Any]:

@@ -98,7 +98,7 @@ class Problem:
 
     def like_arguments(self, values: Gradients) -> Any:
         arguments = trees.refilled(self.chosen, values)
-        return arguments[0] if isinstance(self.argnums, int) else arguments
+        return arguments[0] if isinstance(self.argnums, int | np.integer) else arguments
 
 
 def as_gradient(x: Any, name: str) -> Array:

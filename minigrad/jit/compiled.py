@@ -10,6 +10,7 @@ from typing import Any
 from minigrad.engine.errors import describe
 from minigrad.jit.cache import Cache, LastCall
 from minigrad.nn.modules.module import Module
+from minigrad.notation.terminal import Printable
 
 
 def compile(fn: Callable[..., Any], *, check: bool = False) -> "Compiled":
@@ -43,7 +44,7 @@ class Compiled:
         """The code that the last compiled call ran."""
         for trace in self._traces:
             if trace.source:
-                return trace.source
+                return Printable(trace.source)
         raise RuntimeError(f"there is no source, as {self.last_call.reason}")
 
     @property

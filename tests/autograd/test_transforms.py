@@ -150,3 +150,7 @@ def test_the_math_module_does_not_cut_the_graph_in_silence():
 def test_a_matrix_too_large_to_hold_is_refused(transform, f):
     with pytest.raises(ValueError, match="100,000 × 100,000 entries, and the limit is 1,000,000"):
         transform(f)(np.ones(100_000))
+
+
+def test_argnums_may_be_a_numpy_integer():
+    assert mg.grad(lambda a, b: a * b, np.int64(1))(2.0, 3.0) == 2
