@@ -104,8 +104,9 @@ class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
         are_alike_scalars = type(b) is type(a)
         if not (are_alike_scalars and mode.get().recording_unwatched):
             return self._apply(op, (self, other), NO_PARAMS)
-        result, parents = wrap(op.forward(a, b)), (self._node, parent)
-        result._node = Node(result, op, (a, b), parents, NO_PARAMS, sources=parents)
+        result = wrap(op.forward(a, b))
+        parents = sources = self._node, parent
+        result._node = Node(result, op, (a, b), parents, NO_PARAMS, sources)
         result._requires_grad = True
         return result
 

@@ -34,6 +34,7 @@ class Cache:
         self.fn, self.name, self.check = fn, name, check
         self.traces: list[Trace] = []  # the last one used comes first
         self.last_call = LastCall(False, f"{name} has not been called yet")
+        self._run = self._launch_checked if check else self._launch
         self._failures: list[str] = []
         self._warned: set[str] = set()
         self._lock = threading.RLock()  # held while a call traces or writes
@@ -45,7 +46,7 @@ class Cache:
         try:
             if current.watcher or within_transform.get():
                 raise Uncompilable("is under a transform or detect_anomaly", warns=False)
-            result = self._launch(current.recording, args, kwargs)
+            result = self._run(self.traces, current.recording, args, kwargs)
             if result is STALE:
                 with self._lock:
                     result = self._first_call(current.recording, args, kwargs)
@@ -58,36 +59,38 @@ class Cache:
             return result
         return self.fn(*args, **kwargs)
 
-    def _launch(self, recording: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        traces = self.traces
+    def _launch(self, traces: list[Trace], recording: bool, args: Any, kwargs: Any) -> Any:
         for trace in traces:
-            if self.check:
-                run = functools.partial(self._run, trace, recording, args, kwargs)
-                with self._lock:
-                    result = checked(trace, run, (self.fn, args, kwargs), self.name)
-            else:
-                result = self._run(trace, recording, args, kwargs)
+            try:
+                if trace.writes:
+                    with self._lock:
+                        result = trace.launch(recording, args, kwargs)
+                else:
+                    result = trace.launch(recording, args, kwargs)
+            except Exception as error:
+                failure = error
+                break
             if result is not STALE:
-                if trace is not traces[0]:
+                if trace is not self.traces[0]:
                     self.traces = [trace, *(other for other in self.traces if other is not trace)]
                 return result
-        return STALE
-
-    def _run(self, trace: Trace, recording: bool, args: Any, kwargs: Any) -> Any:
-        try:
-            if not trace.writes:
-                return trace.launch(recording, args, kwargs)
-            with self._lock:
-                return trace.launch(recording, args, kwargs)
-        except Exception as error:
-            failure = error
+        else:
+            return STALE
         # Nothing has changed yet. A rehearsal shows whether the function would catch the error, and
         # if not, raises it from the user's own line.
         with self._lock:
             raise Trace((self.fn, args, kwargs), self.name).trouble or failure
 
+    def _launch_checked(self, traces: list[Trace], recording: bool, args: Any, kwargs: Any) -> Any:
+        with self._lock:
+            for trace in traces:
+                run = functools.partial(self._launch, [trace], recording, args, kwargs)
+                if (result := checked(trace, run, (self.fn, args, kwargs), self.name)) is not STALE:
+                    return result
+        return STALE
+
     def _first_call(self, recording: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if (result := self._launch(recording, args, kwargs)) is not STALE:
+        if (result := self._run(self.traces, recording, args, kwargs)) is not STALE:
             return result  # another thread has traced it in the meantime
         _refuse_untraceable(trees.leaves((args, kwargs)))
         if len(self._failures) >= MOST_FAILURES:
@@ -107,7 +110,7 @@ class Cache:
             self._failures.append(trace.trouble.reason)
             raise Uncompilable(trace.trouble.reason)
         self._failures.clear()
-        if (result := self._launch(recording, args, kwargs)) is STALE:
+        if (result := self._run(self.traces, recording, args, kwargs)) is STALE:
             raise Uncompilable("depends on something that changed while it was traced")
         return result
 

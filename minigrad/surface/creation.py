@@ -95,8 +95,8 @@ def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -
 
 def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All `fill_value`."""
-    number = np.asarray(fill_value) if isinstance(fill_value, Tensor) else fill_value
-    value = tensor(number, dtype=options.get("dtype")).numpy()
+    number = np.asarray(fill_value) if hasattr(fill_value, "shape") else fill_value
+    value = tensor(number, dtype=options.get("dtype"))._data
     return leaf(np.broadcast_to(value, sizes((size,))), None, **options)
 
 

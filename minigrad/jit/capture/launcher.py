@@ -52,6 +52,8 @@ class Launcher:
         self._exits.append(f"if {condition}: raise {trouble}")
 
     def result(self, var: Var) -> str:
+        if not var.varies:
+            return self.bound(var.constant)
         if var not in self.results:
             self.results[var] = self.space.new("result")
         return self.results[var]

@@ -113,7 +113,7 @@ class Surroundings:
                 self.watches[id(x), watches.Contents, None] = watches.Contents(name, x)
             return _labelled(name, x, items)
         if is_a(x, kinds.WRAPPERS):
-            held = [y for y in gc.get_referents(x) if not is_a(y, type) and y is not fields_of(x)]
+            held = [y for y in gc.get_referents(x) if y is not type(x) and y is not fields_of(x)]
             return [(name, y) for y in held]
         if is_a(x, kinds.CACHED_FUNCTION):  # what it has returned before, it returns with no call
             caches = [y for y in gc.get_referents(x) if type(y) is dict and y is not fields_of(x)]
