@@ -16,7 +16,7 @@ from minigrad.jit.trace import Trace
 from minigrad.nn.modules.module import Parameter
 
 MOST_TRACES = 16
-MOST_FAILURES = 3  # traces in a row that end in trouble, before we stop trying
+MOST_FAILURES = 3  # traces in a row that end in trouble, before we pause for ever longer
 
 
 class LastCall(NamedTuple):
@@ -35,7 +35,8 @@ class Cache:
         self.traces: list[Trace] = []  # the last one used comes first
         self.last_call = LastCall(False, f"{name} has not been called yet")
         self._run = self._launch_checked if check else self._launch
-        self._failures: list[str] = []
+        self._failures: list[Uncompilable] = []
+        self._pause = 0  # calls to let pass before the next trace
         self._warned: set[str] = set()
         self._lock = threading.RLock()  # held while a call traces or writes
 
@@ -93,8 +94,9 @@ class Cache:
         if (result := self._run(self.traces, recording, args, kwargs)) is not STALE:
             return result  # another thread has traced it in the meantime
         _refuse_untraceable(trees.leaves((args, kwargs)))
-        if len(self._failures) >= MOST_FAILURES:
-            raise Uncompilable(self._failures[-1])
+        if self._pause:
+            self._pause -= 1
+            raise Uncompilable(self._failures[-1].reason, warns=False)
         changed = next((x.name for t in self.traces[:1] for x in t.watches if not x.holds()), None)
         if len(self.traces) == MOST_TRACES:
             cause = f"{changed} keeps changing" if changed else "its arguments keep changing"
@@ -107,8 +109,10 @@ class Cache:
         if not trace.trouble or trace.trouble.lasts:
             self.traces = [trace, *self.traces[: MOST_TRACES - 1]]
         if trace.trouble:
-            self._failures.append(trace.trouble.reason)
-            raise Uncompilable(trace.trouble.reason)
+            self._failures.append(trace.trouble)
+            if len(self._failures) >= MOST_FAILURES:
+                self._pause = 2 ** len(self._failures)
+            raise Uncompilable(trace.trouble.reason, trace.trouble.warns)
         self._failures.clear()
         if (result := self._run(self.traces, recording, args, kwargs)) is STALE:
             raise Uncompilable("depends on something that changed while it was traced")
@@ -126,5 +130,5 @@ def _refuse_untraceable(arguments: list[Any]) -> None:
         if isinstance(x, Iterator):
             raise Uncompilable("is given an iterator, which a trace would use up", warns=False)
         is_data = isinstance(x, Tensor) and not isinstance(x, Parameter)
-        if is_data and (not x.is_leaf or state_of(x).hooks):
-            raise Uncompilable("is given a tensor with a graph or a hook", warns=False)
+        if is_data and state_of(x).hooks:
+            raise Uncompilable("is given a tensor with a hook", warns=False)

@@ -28,7 +28,7 @@ def compile(fn: Callable[..., Any], *, check: bool = False) -> "Compiled":
 class Compiled:
     def __init__(self, fn: Callable[..., Any], check: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn = fn
+        self._fn: Any = fn
         self._cache = Cache(fn, getattr(fn, "__name__", type(fn).__name__), check)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,6 +82,18 @@ class Compiled:
         return (
             self if instance is None or isinstance(self._fn, Module) else MethodType(self, instance)
         )
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._fn[key]
+
+    def __iter__(self) -> Any:
+        return iter(self._fn)
+
+    def __len__(self) -> int:
+        return len(self._fn)
+
+    def __bool__(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         return f"compile({self._fn!r})"

@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import functools
 import importlib
+import logging
 import os
 import pickle
 import random
@@ -100,6 +101,20 @@ CHANGES = {
         "class C(nn.Module):\n def forward(self, x): return x * 1\nf = C()",
         "C.forward = lambda self, x: x * 5",
     ),
+    "an added forward": (
+        "class C(nn.Identity): ...\nf = C()",
+        "C.forward = lambda self, x: x * 5",
+    ),
+    "a new class": (
+        "class B:\n k = 1\nclass C:\n k = 5\nc = B()\nf = lambda x: x * c.k",
+        "c.__class__ = C",
+    ),
+    "layers by name": (
+        "class C(nn.Module):\n def forward(self, x):\n"
+        "  for i in range(2): x = getattr(self, f'l{i}')(x)\n  return x\n"
+        "f = C()\nf.l0 = f.l1 = lambda x: x * 1",
+        "f.l1 = lambda x: x * 5",
+    ),
     "a module's list": (
         "class C(nn.Module):\n def forward(self, x): return x * self.ks[0]\nf = C()\nf.ks = [1]",
         "f.ks[0] = 5",
@@ -183,9 +198,11 @@ def test_a_change_between_calls_is_noticed(program, change, monkeypatch):
     assert f.last_call == (True, None)
 
 
-@pytest.mark.parametrize("slots", [False, True])
-def test_a_change_to_an_argument_is_noticed(slots):
-    settings = dataclasses.make_dataclass("Settings", ["k"], slots=slots)(1)
+@pytest.mark.parametrize(
+    "kind", [argparse.Namespace, dataclasses.make_dataclass("Settings", ["k"], slots=True)]
+)
+def test_a_change_to_an_argument_is_noticed(kind):
+    settings = kind(k=1)
     f = mg.compile(lambda x, settings: x * settings.k)
     f(X, settings)
     settings.k = 5
@@ -249,6 +266,7 @@ UNCOMPILABLE = {
     "a = threading.local()\na.k = 3\nf = lambda x: x * a.k": "uses a",
     "a = Namespace(k=3)\nr = weakref.ref(a)\nf = lambda x: x * r().k": "uses r",
     "a = [1] * 50_000\nf = lambda x: x * a[0]": "too many items",
+    "a = np.ones((9999, 99))\nf = lambda x: x * a[0, :2]": "a small part of a",
     "f = lambda x: Namespace(y=x * 2)": "returns a Namespace",
 }
 
@@ -390,7 +408,7 @@ def test_a_compiled_model_or_layer_is_trained_saved_and_switched_to_eval(change)
     assert list(found) == list(expected)
     for key in expected:
         assert_close(found[key], expected[key])
-    assert (model if change is mg.compile else model[0]).last_call.compiled
+    assert (model if change is mg.compile else model[2]).last_call.compiled
 
 
 def test_second_derivatives_pass_through_a_result():
@@ -481,6 +499,37 @@ def test_check_names_the_first_difference_and_changes_nothing(place, body, monke
     with pytest.raises(RuntimeError, match=f"f gives another {place}"):
         f(x)
     assert repr((x, w, w.grad)) == before
+
+
+def test_a_users_module_may_have_a_librarys_name(tmp_path, monkeypatch):
+    own = types.ModuleType("statistics")
+    own.__file__, own.k = str(tmp_path / "statistics.py"), 1
+    monkeypatch.setitem(sys.modules, "statistics", own)
+    f = mg.compile(lambda x: x * own.k)
+    f(X)
+    own.k = 5
+    assert f(X).tolist() == [5, 10]
+
+
+def test_a_value_that_is_set_from_elsewhere_during_a_trace_stays_set():
+    settings = types.SimpleNamespace(k=1)
+
+    class Elsewhere(logging.Filter):  # a trace does not see logging, nor another thread
+        def filter(self, record):
+            settings.k = 5
+
+    (log := logging.Logger("test")).addFilter(Elsewhere())
+    assert mg.compile(lambda x: (settings.k, log.error(""), x * settings.k)[2])(X)[0] == 5
+    assert settings.k == 5
+
+
+def test_a_cache_for_each_shape_is_compiled_once_it_is_full():
+    masks = {}
+    f = mg.compile(lambda x: x * masks.setdefault(len(x), mg.ones(len(x))))
+    with pytest.warns(UserWarning, match="changes masks"):
+        for n in [1, 2, 3, 4] * 5:
+            f(mg.ones(n))
+    assert f.last_call.compiled
 
 
 def test_a_debugger_is_put_back():

@@ -1,6 +1,5 @@
 """What the traced function gets for its arguments, and the checks that later ones are alike."""
 
-import dataclasses
 import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
@@ -104,11 +103,6 @@ class Arguments:
         return tensor
 
     def _setting(self, x: Any, local: str, name: str) -> Any:
-        if x.__hash__ is None and not isinstance(x, slice) and not dataclasses.is_dataclass(x):
-            raise TypeError(
-                f"a compiled function cannot tell when a {type(x).__name__} has changed. Pass"
-                " tensors, arrays, numbers, strings, or lists, tuples and dicts of them"
-            )
         if isinstance(x, COMPARED_BY_VALUE):
             self.code.check(f"{local} == {self.code.bound(x)}")
         else:

@@ -11,6 +11,7 @@ from minigrad.engine.dtypes import get_default_dtype
 from minigrad.engine.errors import describe
 from minigrad.engine.interrupts import finish
 from minigrad.engine.mode import is_grad_enabled
+from minigrad.engine.state import signature
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.watching import Watched
 from minigrad.jit.capture.arguments import Arguments
@@ -21,11 +22,12 @@ from minigrad.jit.capture.surroundings import kinds
 from minigrad.jit.capture.surroundings.modules import Attributes
 from minigrad.jit.capture.surroundings.reach import Carried, Surroundings
 from minigrad.jit.capture.surroundings.running import Running
-from minigrad.jit.capture.surroundings.watches import Log
+from minigrad.jit.capture.surroundings.watches import Entries, Log
 from minigrad.jit.capture.tracer import Tracer
 from minigrad.jit.capture.transfers import Transfers
 from minigrad.nn.modules.module import Module
 
+WORTH_CHECKING = 2**18  # bytes of outer arrays, beyond a few times those that are used
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
@@ -61,6 +63,10 @@ class Rehearsal:
             finish(self._restore)
         if self._is_kept:
             self._refuse_leaks()
+        for found in () if self._is_kept else self.tracer.tensors.inputs.values():
+            if found.argument and not found.is_array:  # with other tensors, it may yet compile
+                same = f"{self.code.call(signature, found.argument)} == {self.code.bound(found.signature)}"
+                self.code.check(same)
         for watch in self.around.watches.values():
             watch.write(self.code)
 
@@ -86,6 +92,7 @@ class Rehearsal:
             return
         arguments.refuse_edits()
         self._refuse_effects()
+        self._refuse_slow_checks()
         self._name_inputs()
         results = Results(tracer.tensors, code, self._is_shared)
         for attributes in around.modules.values():
@@ -115,6 +122,8 @@ class Rehearsal:
         """A change to a Python value would not be made again by later calls."""
         watches = [x for x in self.around.watches.values() if not isinstance(x, Attributes)]
         changed = [watch for watch in watches if not watch.holds()]
+        if any(map(self.around.is_anothers_doing, changed)):
+            raise Uncompilable("uses a value that changed while it was traced", False, lasts=False)
         for watch in changed:
             added = watch.owner[watch.before :] if isinstance(watch, Log) else watch.now()
             for x in map(tensor_within, trees.leaves(added)):
@@ -124,11 +133,22 @@ class Rehearsal:
         for watch in (watch for watch in changed if id(watch.owner) in read):
             raise Uncompilable(f"changes {watch.name}, which happens only when its Python runs")
 
+    def _refuse_slow_checks(self) -> None:
+        arrays = [x for x in self.around.watches.values() if isinstance(x, Entries)]
+        used = sum(x.size for line in self.tracer.simplifier.lines for x in line.inputs)
+        if sum(len(x.before) for x in arrays) > WORTH_CHECKING + 32 * used:
+            name = max(arrays, key=lambda x: len(x.before)).name
+            raise Uncompilable(f"uses a small part of {name}, a large array; make it a tensor")
+
     def _restore(self) -> None:
         self.tracer.restore()
         for watch in reversed(self.around.watches.values()):
-            if not (self._is_kept and isinstance(watch, Log)) and not watch.holds():
+            stays = (
+                isinstance(watch, Log) if self._is_kept else self.around.is_anothers_doing(watch)
+            )
+            if not stays and not watch.holds():
                 watch.restore()
+        self.around.let_go()
 
     def _name_inputs(self) -> None:
         inputs, paths = self.tracer.tensors.inputs, dict[int, str]()

@@ -92,6 +92,7 @@ class Results:
     def connect(self) -> None:
         """Build the graph behind the new tensors, oldest node first."""
         code, known, holders = self._code, self.nodes, dict(self._on_node)
+        inputs = set(known)
         behind = ancestors(holders, through=lambda node: node not in known and not node.freed)
         for node in sorted(behind, key=lambda node: node.born):
             if node not in known:
@@ -100,7 +101,7 @@ class Results:
                 if node.name:
                     code.new_tensors.append(f"{known[node]}.name = {code.bound(node.name)}")
         for node, new in self._on_node:  # a second tensor at the same place in the graph
-            if new != holders[node] or known[node].endswith(")"):
+            if new != holders[node] or node in inputs:
                 code.new_tensors.append(code.call(state.share_node, new, known[node]))
 
     def _rebuilt(self, node: Node, holder: str | None) -> str:

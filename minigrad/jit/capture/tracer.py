@@ -96,6 +96,10 @@ class Tracer(Watcher):
         self, outputs: Sequence[Tensor], gradients: Sequence[Any], wanted: Wanted, on_tensors: bool
     ) -> tuple[list[Node], dict[Node, Tensor]]:
         if any(n.op and n.born < self.start for n in newest_first(nodes_of(outputs), wanted)):
+            if any(x.argument and not x.tensor.is_leaf for x in self.tensors.inputs.values()):
+                raise Uncompilable(
+                    "passes a gradient back to the graph of an argument", warns=False
+                )
             raise refusal(
                 "this backward pass reaches a tensor that was computed outside the compiled"
                 " function. Compute it inside, pass it as an argument, or detach() it"

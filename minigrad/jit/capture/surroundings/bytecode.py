@@ -67,7 +67,7 @@ def _uses(tokens: list[Token]) -> Iterator[Use]:
         token, start = tokens[k], k
         k += 1
         if token.kind == "attribute":
-            yield Use("", None, [token.value])
+            yield Use("", None, [token.value], token.is_read)
         elif token.kind == "import":
             yield Use("import", token.value, [])
         elif token.kind == "local" and token.value in assigned:

@@ -5,15 +5,18 @@ import datetime
 import decimal
 import functools
 import operator
+import os
 import re
+import sys
 import types
 from typing import Any
 
 import numpy as np
 
-# These libraries compute from their arguments alone. All other code is watched as it runs.
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
+# Like minigrad and NumPy, these compute from their arguments alone. All other code is watched.
 STATELESS = {
-    "minigrad", "numpy", "abc", "bisect", "builtins", "cmath", "collections", "collections_abc",
+    "abc", "bisect", "builtins", "cmath", "collections", "collections_abc",
     "contextlib", "copy", "copyreg", "dataclasses", "enum", "fractions", "functools", "heapq",
     "inspect", "itertools", "json", "math", "numbers", "operator", "re", "reprlib", "statistics",
     "string", "textwrap", "types", "typing", "warnings",
@@ -44,9 +47,21 @@ def is_a(x: object, kinds: Any) -> bool:
     return issubclass(type(x), kinds)
 
 
+def is_pythons_own(package: str) -> bool:
+    """The user may have a module called `statistics` or `random` too."""
+    file = fields_of(sys.modules.get(package)).get("__file__") or STANDARD_LIBRARY
+    return (
+        package in sys.stdlib_module_names
+        and file.startswith((STANDARD_LIBRARY, sys.base_exec_prefix))
+        and "-packages" not in file
+    )
+
+
 def is_stateless(module: object) -> bool:
-    name = str(module)
-    return not name.startswith("numpy.random") and name.split(".")[0].lstrip("_") in STATELESS
+    package = str(module).partition(".")[0]
+    if package in ("minigrad", "numpy"):
+        return not str(module).startswith("numpy.random")
+    return package.lstrip("_") in STATELESS and is_pythons_own(package)
 
 
 def is_written_in_c(kind: type) -> bool:

@@ -22,7 +22,7 @@ class Attributes(Watch):
 
     def changed(self) -> list[str]:
         after, before = vars(self.owner), self.before
-        names = [name for name in before | after if name != "_has_warned"]
+        names = [name for name in before | after if name != "_has_warned"]  # our own note
         return [x for x in names if not same(after.get(x, UNSET), before.get(x, UNSET))]
 
     def holds(self) -> bool:

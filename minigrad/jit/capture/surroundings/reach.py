@@ -6,6 +6,7 @@ that names no attribute: then the contents of a list or an array are watched too
 
 import gc
 import operator
+import sys
 from collections import defaultdict
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -16,7 +17,7 @@ from minigrad.engine.state import state_of
 from minigrad.engine.tensor import Tensor
 from minigrad.jit.capture.launcher import Uncompilable
 from minigrad.jit.capture.surroundings import kinds, watches
-from minigrad.jit.capture.surroundings.bytecode import LENGTH
+from minigrad.jit.capture.surroundings.bytecode import ANY, LENGTH
 from minigrad.jit.capture.surroundings.kinds import fields_of, is_a, is_stateless
 from minigrad.jit.capture.surroundings.modules import Attributes
 from minigrad.jit.capture.surroundings.watches import UNSET, Watch
@@ -40,7 +41,18 @@ class Surroundings:
         self.functions: dict[CodeType, list[FunctionType]] = defaultdict(list)
         self._inside: dict[int, list[tuple[str, Any]]] = {}  # of each that has been opened
         self._exposed: dict[int, Any] = {}
+        self.assigned: set[str] = set()  # the names that the code has set
         self._of_anything: set[str] = set()  # attributes, of values that we could not follow
+
+    def is_anothers_doing(self, watch: Watch) -> bool:
+        """Whether no line that ran could have set this variable, so another thread has."""
+        is_named = isinstance(watch, watches.Item | watches.Slot)
+        could_be_ours = {watch.name.rpartition(".")[2], ANY} & self.assigned
+        return is_named and not could_be_ours and id(watch.owner) not in self._exposed
+
+    def let_go(self) -> None:
+        """Of the values that the call itself made."""
+        self._exposed = {key: x for key, x in self._exposed.items() if key in self.seen}
 
     def is_old(self, x: Any) -> bool:
         return id(x) in self.seen or is_a(x, (type, ModuleType))
@@ -55,12 +67,16 @@ class Surroundings:
     def see(self, name: str, x: Any) -> None:
         if x is UNSET or id(x) in self.seen or (is_a(x, kinds.IMMUTABLE) and not fields_of(x)):
             return
+        if x is sys.stdout or x is sys.stderr:  # printing is no part of a result
+            return
         if kinds.hides_state(x):
             raise Uncompilable(_trouble_with(name, x))
         if len(self.seen) > MOST_WATCHED:
             raise Uncompilable(f"uses over {MOST_WATCHED:,} Python objects, such as {name}")
         self.seen[id(x)] = name, x
         self._see_class(x if is_a(x, type) else type(x))
+        if _has_fields(x) and not is_a(x, (type, Tensor, FunctionType, ModuleType)):
+            self._measure(name, x, type)
         if is_a(x, Tensor):
             self._tensors.admit(x)  # so that its shape is checked, even if it goes through no op
             self.open(name, state_of(x).hooks)
@@ -73,8 +89,9 @@ class Surroundings:
 
     def _see_class(self, kind: type) -> None:
         """Python and minigrad call these methods with no line of the user's naming them."""
-        for base in kind.__mro__:
-            for key, x in vars(base).items() if not is_stateless(base.__module__) else ():
+        for base in (base for base in kind.__mro__ if not is_stateless(base.__module__)):
+            self._measure(base.__name__, base, _attribute_count)  # one may be added later
+            for key, x in vars(base).items():
                 is_method = is_a(x, (FunctionType, staticmethod, classmethod))
                 if key in CALLED_BY_US or (key.startswith("__") and is_method):
                     self.open(key, self.watch(watches.Item, f"{base.__name__}.{key}", base, key))
@@ -134,8 +151,8 @@ class Surroundings:
         """Watch owner.key, and return it; or UNSET, if only running some code would give it."""
         owner, path = _forwarded_to(owner), f"{name}.{key}".lstrip(".")
         is_old, is_class = self.is_old(owner), is_a(owner, type)
-        if is_old and (measured := self._measured(name, owner, key)):
-            return None if measured is watches.Log else UNSET
+        if is_old and self._needs_only_a_measure(name, owner, key):
+            return None  # nothing more can be reached through it
         found = self._on_classes(owner if is_class else type(owner), key)
         if type(found) is MemberDescriptorType and not is_class and not callable(owner):
             found = self.watch(watches.Slot, path, owner, key) if is_old else UNSET
@@ -149,18 +166,20 @@ class Surroundings:
             self.open(path, fields_of(owner) if key == "__dict__" else UNSET)
         return UNSET
 
-    def _measured(self, name: str, x: Any, key: str) -> type[Watch] | None:
+    def _needs_only_a_measure(self, name: str, x: Any, key: str) -> bool:
         """If the attribute needs less than all of x to be watched, watch that."""
-        measure: Any
-        kind: Any = watches.Log if key == "append" and type(x) is list else watches.Measure
-        if kind is watches.Log or (key == LENGTH and is_a(x, (*kinds.CONTAINERS, np.ndarray))):
-            measure = len
+        if key == "append" and type(x) is list:
+            self._measure(name, x, len, watches.Log)
+        elif key == LENGTH and is_a(x, (*kinds.CONTAINERS, np.ndarray)):
+            self._measure(name, x, len)
         elif (key in MEASURES and is_a(x, np.ndarray)) or (key == "name" and is_a(x, Tensor)):
-            measure = MEASURES[key]
+            self._measure(name, x, MEASURES[key])
         else:
-            return None
-        self.watches.setdefault((id(x), kind, measure), kind(name, x, measure))
-        return kind
+            return False
+        return True
+
+    def _measure(self, name: str, x: Any, how: Any, kind: type[Watch] = watches.Measure) -> None:
+        self.watches.setdefault((id(x), kind, how), kind(name, x, how))
 
     def _on_classes(self, kind: type, key: str) -> Any:
         """Every base class is watched, as super() may skip the first that has it."""
@@ -239,6 +258,10 @@ def _forwarded_to(x: Any) -> Any:
     """The function or model within mg.compile(...), or else x itself."""
     is_compiled = type(x).__module__ == "minigrad.jit.compiled"
     return _forwarded_to(x.__wrapped__) if is_compiled else x
+
+
+def _attribute_count(kind: type) -> int:
+    return len(vars(kind))
 
 
 def _has_fields(x: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import sysconfig
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
@@ -13,7 +12,12 @@ from minigrad.engine.tensor import Tensor
 from minigrad.jit.capture.launcher import Uncompilable
 from minigrad.jit.capture.stand_ins import StandIn
 from minigrad.jit.capture.surroundings.bytecode import ANY, LENGTH, Use, uses_by_line
-from minigrad.jit.capture.surroundings.kinds import can_read_any_attribute, is_a, is_stateless
+from minigrad.jit.capture.surroundings.kinds import (
+    can_read_any_attribute,
+    is_a,
+    is_pythons_own,
+    is_stateless,
+)
 from minigrad.jit.capture.surroundings.reach import Surroundings
 from minigrad.jit.capture.surroundings.watches import UNSET, Item, Slot
 from minigrad.nn.modules.module import Module
@@ -21,7 +25,6 @@ from minigrad.optim.optimizer import Optimizer
 
 # What these do is no part of a result. They run during the trace alone, as a print does.
 MUTED = {"importlib", "_frozen_importlib", "logging", "warnings", "_py_warnings", "linecache"}
-STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class Running:
@@ -54,14 +57,14 @@ class Running:
             return None
         module = str(frame.f_globals.get("__name__"))
         package = module.split(".")[0]
-        if package in MUTED or _is_printing(frame):
+        if (package in MUTED and is_pythons_own(package)) or _is_printing(frame):
             self._muted_by = frame
             return self._until_unmuted
         is_for_the_user = frame.f_back and frame.f_back.f_code in self._ran
         if is_stateless(module):
             if is_for_the_user:
                 self._safely(self._hand_over, frame)
-        elif is_for_the_user or not _is_pythons_own(package, frame):
+        elif is_for_the_user or not is_pythons_own(package):
             self._safely(self._enter, frame)
             return self._on_line
         return None  # what minigrad asks of Python is no concern of the trace
@@ -122,6 +125,10 @@ class Running:
 
     def _follow(self, use: Use, frame: FrameType) -> Any:
         around, name = self._around, use.variable or ""
+        if not use.is_read or use.is_by_name:
+            around.assigned.add([name, *use.attributes][-1])
+        if "__dict__" in use.attributes or "__setattr__" in use.attributes:
+            around.assigned.add(ANY)
         if use.scope == "import":
             self._imports |= {name, str(frame.f_globals.get("__package__"))}
             return self._see_imports(frame)
@@ -162,12 +169,6 @@ class Running:
 
 def _uses(code: CodeType) -> dict[int, list[Use]]:
     return uses_by_line(code, code.co_filename)
-
-
-def _is_pythons_own(package: str, frame: FrameType) -> bool:
-    """The user may have a module called `code` or `random` too."""
-    file = frame.f_code.co_filename
-    return package in sys.stdlib_module_names and file.startswith(("<frozen", STANDARD_LIBRARY))
 
 
 def _is_printing(frame: FrameType) -> bool:

@@ -88,7 +88,7 @@ class Slot(Watch):
 
 
 class Measure(Watch):
-    """A length or a shape, of something whose contents are not used. `key` measures it."""
+    """A length, a shape or a class, of something whose contents are not used. `key` measures it."""
 
     key: Callable[[Any], Any]
 
@@ -97,6 +97,9 @@ class Measure(Watch):
 
     def holds(self) -> bool:
         return bool(self.now() == self.before)
+
+    def write(self, code: Launcher) -> None:
+        code.check(f"{code.call(self.key, code.bound(self.owner))} == {code.bound(self.before)}")
 
 
 class Contents(Watch):
