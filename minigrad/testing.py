@@ -20,15 +20,17 @@ __all__ = ["arrays", "assert_gradient", "distributions", "labels", "logits", "on
 
 
 def assert_gradient(
-    f: Callable[..., Any],
-    by_hand: Callable[..., Any],
+    f: Any,
+    by_hand: Any = None,
     *args: Any,
-    argnums: Argnums = 0,
+    argnums: Argnums | None = None,
     allow_inconclusive: bool = False,
+    show: str = "fix",
+    edits: bool = True,
 ) -> GradientReport:
     """Run `mg.check_gradient`, and fail with its report unless that is a match."""
     __tracebackhide__ = True  # pytest then shows the caller's line
-    report = check_gradient(f, by_hand, *args, argnums=argnums)
+    report = check_gradient(f, by_hand, *args, argnums=argnums, show=show, edits=edits)
     if not report and not (allow_inconclusive and report.verdict == "inconclusive"):
         raise AssertionError(str(report))
     return report

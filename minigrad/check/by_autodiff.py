@@ -1,63 +1,51 @@
-"""`check_gradient`: by hand against autodiff, with finite differences as the referee."""
+"""Judging a gradient by autodiff, with finite differences as the referee."""
 
+import copy
+import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from minigrad.autograd.function import Custom
-from minigrad.autograd.tape import Argnums
 from minigrad.check import referee, tolerance
 from minigrad.check.comparison import AGREES, AT_A_KINK, DIFFERS, DROWNED, Comparison
-from minigrad.check.diagnosis import diagnose
+from minigrad.check.diagnosis import Finding, diagnose
+from minigrad.check.feedback import Mismatch, Options, feedback
 from minigrad.check.problem import Problem
+from minigrad.check.reading import Reader
 from minigrad.check.referee import Estimate
 from minigrad.check.report import GradientReport, entry, figure
-from minigrad.check.tolerance import Gradients, attempts, close, largest
+from minigrad.check.tolerance import RTOL, Gradients, attempts, close, largest, rtol_for
+from minigrad.check.trail import Truths
 from minigrad.check.wording import Wording, ended, listed
 from minigrad.engine.graph import Node
 from minigrad.notation.scope import Scope
 from minigrad.ops.op import Array
 
-RTOL, FLOAT32_RTOL = 1e-6, 1e-4
 DIRECTIONS = 2  # random ones for the referee, for each array that it looks at
 MOST_ROWS = 8  # arrays that it looks at, those that differ first
 MOST_REPEATS = 3  # of f at the same point, to see whether it is random
 
 
-def check_gradient(
-    f: Callable[..., Any], by_hand: Callable[..., Any], *args: Any, argnums: Argnums = 0
-) -> GradientReport:
-    """Compare a gradient derived by hand with autodiff's, at `args`, in float64.
-
-    `f` takes tensors and returns a scalar. `by_hand` takes the same arguments as NumPy arrays, and
-    returns ∂f/∂args[argnums]: a tuple, for several `argnums`. The report is truthy only on a match.
-    """
-    with np.errstate(all="ignore"):
-        return _Check(Problem(f, by_hand, args, argnums)).report()
-
-
-class _Check:
+class ByAutodiff:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names = problem, problem.names
         self.value, self.replay = problem.record(problem.point)
         self.hands = problem.by_hand(problem.point)
-        rough = any(hand.dtype != np.float64 for hand in self.hands)
-        self.comparison = Comparison(
-            self.replay, FLOAT32_RTOL if rough else RTOL, self._auto_nearby
-        )
+        self.comparison = Comparison(self.replay, rtol_for(self.hands), self._auto_nearby)
         self.auto = self.comparison.auto
         self.customs = sorted({n.op.name for n in self.replay.nodes if isinstance(n.op, Custom)})
-        self.table = [["worst entry", "by hand", "autodiff", "finite differences"]]
+        self.size = max(map(largest, self.auto))
 
-    def report(self) -> GradientReport:
-        report = self._judge()
-        report._table = self.table if len(self.table) > 1 else ()
+    def report(self, options: Options) -> GradientReport:
+        self.table = [["worst entry", "by hand", "autodiff", "finite differences"]]
+        report = self._judge(options)
+        is_hidden = options.show != "fix" and report.culprit == "by_hand"  # it has the answers
+        report._table = self.table if len(self.table) > 1 and not is_hidden else ()
         report.by_hand, report.autodiff = map(self.problem.like_arguments, (self.hands, self.auto))
         return report
 
-    def _judge(self) -> GradientReport:
+    def _judge(self, options: Options) -> GradientReport:
         if broken := self._broken_op():
             sentence = f"Autodiff's gradient is not finite: look at the backward of {broken}."
             return GradientReport("mismatch", sentence, "unknown", culprit="autodiff")
@@ -69,7 +57,7 @@ class _Check:
         if blame is not None:
             return blame
         if wrong and not self._agree_nearby():
-            return self._mismatch(wrong)
+            return self._mismatch(wrong, options)
         if wrong or AT_A_KINK in outcomes:
             name = self.names[next(iter(wrong)) if wrong else outcomes.index(AT_A_KINK)]
             return GradientReport(
@@ -222,28 +210,60 @@ class _Check:
         estimate = self._slope(point, value, replay.rounding(), j, v)
         return estimate.contradicts(np.vdot(replay.run()[j], v))
 
-    def _mismatch(self, wrong: dict[int, Array]) -> GradientReport:
+    def _mismatch(self, wrong: dict[int, Array], options: Options) -> GradientReport:
+        comparison, nearby = self.comparison, self.problem.moved(3, 0.1)
+        there = attempts([lambda: self.problem.record(nearby)[1].run()])
+
+        def right_here(hands: Gradients) -> bool:
+            return all(map(self._is_near, hands, self.auto))
+
+        def right_there(hands: Gradients) -> bool:
+            return all(all(map(self._is_near, hands, autos)) for autos in there)
+
+        entries = {
+            j: ~close(hand, self.auto[j], comparison.rtol, comparison.slack(j))
+            if hand.shape == self.auto[j].shape
+            else np.ones(self.auto[j].shape, bool)
+            for j, hand in wrong.items()
+        }
+        truths = functools.partial(Truths, self.replay, self.auto)
+        named = functools.partial(self._diagnose, wrong)
+        tests = [(self.problem.point, right_here), (nearby, right_there)]
+        found = Mismatch(self.hands, self.auto, entries, truths, named, tests)
+        report = feedback(self.problem, found, options)
+        if self.customs and self.table[1][-1] == "too noisy":
+            doubt = f"Finite differences cannot vouch for {listed(self.customs)} here."
+            return report.saying(f"{report.message} {doubt}")
+        return report
+
+    def _is_near(self, hand: Array, auto: Array) -> bool:
+        slack = 1e-11 * (largest(auto) if largest(auto) > 1e-9 * self.size else self.size)
+        return hand.shape == auto.shape and close(hand, auto, self.comparison.rtol, slack).all()
+
+    def _diagnose(self, wrong: dict[int, Array], divisors: set[float]) -> tuple[list[int], Finding]:
         def holds_elsewhere(factor: float) -> bool:
             j = next(iter(wrong))
             found = attempts([lambda: self._both_nearby(1, 0.05)])
             return any(close(hands[j], factor * autos[j], RTOL).all() for hands, autos in found)
 
         if sentence := self._misplaced(wrong):
-            return GradientReport("mismatch", sentence, "unknown", culprit="by_hand")
-        wording = Wording(
-            self.problem.scope or Scope(None), self.problem.shapes(), self.replay.nodes
-        )
-        explained, finding = diagnose(self.comparison, wrong, wording, holds_elsewhere)
-        sentence = ended(
-            f"Your gradient for {listed([self.names[j] for j in explained])} {finding.sentence}"
-        )
-        if others := [self.names[j] for j in wrong if j not in explained]:
-            sentence += f" That for {listed(others)} is wrong too."
-        if self.customs and self.table[1][-1] == "too noisy":
-            sentence += f" Finite differences cannot vouch for {listed(self.customs)} here."
-        return GradientReport(
-            "mismatch", sentence, finding.mistake, finding.factor, culprit="by_hand"
-        )
+            return list(wrong), Finding("unknown", sentence.removesuffix("."), is_whole=True)
+        for fuse in (True, False):  # a sigmoid that was written out is first taken as one step
+            problem, reader = copy.copy(self.problem), Reader(self.problem.as_arrays, fuse)
+            problem.scope = None
+            replay = problem.record(problem.point, reader)[1]
+            if fuse and not (reader.has_fused and all(map(self._is_near, replay.run(), self.auto))):
+                continue
+            comparison = copy.copy(self.comparison)
+            comparison.slack(0)  # measured on the first graph, and kept
+            comparison.replay = replay
+            scope = problem.scope or Scope(None)
+            wording = Wording(scope, problem.shapes(), replay.nodes, reader.places, divisors)
+            if (found := diagnose(comparison, wrong, wording, holds_elsewhere))[
+                1
+            ].mistake != "unknown":
+                break
+        return found
 
     def _misplaced(self, wrong: dict[int, Array]) -> str | None:
         """A mix-up of the arguments, which is no slip in the calculus."""

@@ -31,6 +31,8 @@ class Finding(NamedTuple):
     mistake: str
     sentence: str  # follows "Your gradient for w "
     factor: float | None = None
+    is_whole: bool = False  # the sentence needs no such beginning
+    is_a_shrug: bool = False  # it says only that nothing was found
 
 
 class Diagnosis:
@@ -73,18 +75,24 @@ class Diagnosis:
         holds = factor and self.holds_elsewhere and self.holds_elsewhere(factor)
         # At a round point, such as w = 0, a skipped slope is a round factor too, but only there.
         settled = is_round and (holds or not self.holds_elsewhere)
-        if not settled and (finding := self._by_replay(whole_is_scaled=bool(factor))):
+        if (
+            not settled
+            and self.wording.nodes
+            and (finding := self._by_replay(whole_is_scaled=bool(factor)))
+        ):
             return finding
         # One number is always some multiple of another, so that alone is no explanation.
         if factor and (is_round or holds or np.count_nonzero(self.auto) > 1):
             return Finding("scale", f"is {self._times(factor)}", factor)
+        if not self.wording.nodes:  # there is no graph
+            return Finding("unknown", "is wrong", is_a_shrug=True)
         searched = (
             f"the search stopped at its cap of {self.cap} replays"
             if self.budget <= 0
             else "no single slip that we know gives your numbers"
         )
         advice = "mg.check_steps can mark each step" if self.holds_elsewhere else ROUNDED
-        return Finding("unknown", f"is wrong, and {searched}; {advice}")
+        return Finding("unknown", f"is wrong, and {searched}; {advice}", is_a_shrug=True)
 
     def _of_layout(self, hand: Array, auto: Array) -> Finding | None:
         def same(x: Array) -> bool:
@@ -132,7 +140,7 @@ class Diagnosis:
                     rescaled = Finding(
                         "scale", f"has a term, {path}, that is {self._times(factor)}", factor
                     )
-            for slip in SLIPS if not flip else ():
+            for slip in SLIPS if not (flip or self.wording.is_inside(node)) else ():
                 if self._explains(slip, edges):
                     return Finding(slip.mistake, slip.sentence(node, i, step + again))
         return flip or rescaled
@@ -144,7 +152,7 @@ class Diagnosis:
 
     def _suspects(self) -> Iterator[list[Edge]]:
         """Single edges, forks first; and edges alike, as a slip inside a loop would hit."""
-        edges = list(self.replay.edges())[::-1]
+        edges = [edge for edge in self.replay.edges() if not self.wording.is_hidden(*edge)][::-1]
         uses = Counter(node.parents[i] for node, i in edges)
         singles = [[edge] for edge in sorted(edges, key=lambda e: uses[e[0].parents[e[1]]] == 1)]
         alike: dict[Any, list[Edge]] = defaultdict(list)
@@ -176,7 +184,9 @@ class Diagnosis:
         """The c for which hand = rest + c·part, if there is one."""
         k = np.argmax(abs(part))
         factor = float((hand - rest)[k] / part[k])
-        fits = np.isfinite(factor) and self._reproduced(rest + factor * part, max(abs(factor), 1))
+        fits = 1e-14 < abs(factor) < np.inf and self._reproduced(
+            rest + factor * part, max(abs(factor), 1)
+        )
         return factor if fits and abs(factor - 1) > self.rtol else None
 
     def _whole(self, factor: float) -> int | None:
@@ -186,7 +196,7 @@ class Diagnosis:
 
     def _is_round(self, factor: float) -> bool:
         n = self._whole(factor)
-        return n is not None and (n <= 10 or self._hint(n, True) != "")
+        return n is not None and (n <= 10 or self.wording.size(n) is not None)
 
     def _times(self, factor: float) -> str:
         large, n = abs(factor) > 1, self._whole(factor)
@@ -201,7 +211,7 @@ class Diagnosis:
             return "; is a ½ missing, or a 2 extra?"
         if n == 2:
             return "; is a square's 2 missing, or a ½ extra?"
-        if counts := self.wording.size(n):
+        if (counts := self.wording.size(n)) and not (large and n in self.wording.divisors):
             return f"; {n} is {counts}: " + (
                 "is a 1/N missing?" if large else "is there a 1/N too many, or a mean for a sum?"
             )

@@ -1,5 +1,6 @@
 """A function, a formula for its gradient, and the point at which to compare them."""
 
+import contextlib
 import inspect
 import operator
 from collections.abc import Callable, Sequence
@@ -9,8 +10,9 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, floats_only, positions, select
+from minigrad.check.reading import Reader
 from minigrad.check.replay import Replay
-from minigrad.check.tolerance import Gradients, direction, scale_of
+from minigrad.check.tolerance import Gradients, direction, quietly, scale_of
 from minigrad.engine.graph import nodes_of
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor
@@ -28,15 +30,19 @@ class Problem:
         by_hand: Callable[..., Any],
         args: Sequence[Any],
         argnums: Argnums,
+        names: Sequence[str],
     ) -> None:
         argnums = operator.index(argnums) if isinstance(argnums, np.integer) else argnums
         self.f, self.formula, self.argnums = f, by_hand, argnums
         self.scope: Scope | None = None  # f's variables, to name values by
+        self.runs_on_arrays = False
+        self.as_arrays = False  # whether tensors' methods are to mean what they do in NumPy
+        self.is_obstructed = False  # whether f fails on tensors, or leaves them, after its loss
         self.places = positions(argnums, len(args))
-        self.args = [trees.mapped(_in_float64, _as_array_if_numbers(x)) for x in args]
+        self.args = as_arguments(args)
         self.labels = [
             [name + path for path, _ in trees.paths(x)]
-            for name, x in zip(_argument_names(f, len(args)), self.args, strict=True)
+            for name, x in zip(names, self.args, strict=True)
         ]
         self.names = [label for i in self.places for label in self.labels[i]]
         self.chosen = tuple(self.args[i] for i in self.places)
@@ -60,20 +66,37 @@ class Problem:
         return [x + step * scale * direction(k, x.shape, j) for j, (x, scale) in parts]
 
     @no_grad  # we want no derivative of our own results
-    def record(self, point: Gradients) -> tuple[float, Replay]:
+    def record(self, point: Gradients, reader: Reader | None = None) -> tuple[float, Replay]:
         """f at this point, and its graph."""
-        given = trees.mapped(_own, self._given)
-        f, _ = select(self.f if self.scope else self._first_call, given, {}, self.places)
-        tape = Tape(f, trees.refilled(self.chosen, map(_named, point, self.names)))
+        if self.as_arrays or self.is_obstructed:
+            reader = reader or Reader(self.as_arrays)
+        value = self.plain(point) if self.is_obstructed else None
+
+        def run(*args: Any) -> Any:
+            return reader.run(self.f, args, value) if reader else self.f(*args)
+
+        def first_run(*args: Any) -> Any:
+            result, self.scope = call_with_scope(run, *args)
+            return result
+
+        given = trees.mapped(own_copy, self._given)
+        f, _ = select(run if self.scope else first_run, given, {}, self.places)
+        with quietly() if self.is_obstructed else contextlib.nullcontext():
+            tape = Tape(f, trees.refilled(self.chosen, map(_named, point, self.names)))
         return tape.scalar().item(), Replay(tape.scalar(), nodes_of(tape.variables))
 
-    def _first_call(self, *args: Any) -> Any:
-        result, self.scope = call_with_scope(self.f, *args)
-        return result
+    def plain(self, point: Gradients) -> float:
+        """f at this point, on copies of the arrays."""
+        f, _ = select(self.f, trees.mapped(own_copy, self.args), {}, self.places)
+        result = f(*trees.refilled(self.chosen, (x.copy()[()] for x in point)))
+        return float(result.item() if hasattr(result, "item") else result)
+
+    def value(self, point: Gradients) -> float:
+        return self.plain(point) if self.runs_on_arrays else self.record(point)[0]
 
     def by_hand(self, point: Gradients) -> Gradients:
         """The formula at this point. It gets copies, which it may write to."""
-        formula, _ = select(self.formula, trees.mapped(_own, self.args), {}, self.places)
+        formula, _ = select(self.formula, trees.mapped(own_copy, self.args), {}, self.places)
         try:
             result = formula(*trees.refilled(self.chosen, (x.copy() for x in point)))
         except Exception as error:
@@ -104,13 +127,19 @@ class Problem:
 def as_gradient(x: Any, name: str) -> Array:
     if x is None:
         raise TypeError(f"the gradient for {name} is None. Is a `return` missing?")
+    if type(x) is np.ndarray and x.dtype == np.float64:
+        return x
     return as_tensor(x)._floats().numpy()
 
 
-def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
+def as_arguments(args: Sequence[Any]) -> list[Any]:
+    return [trees.mapped(_in_float64, _as_array_if_numbers(x)) for x in args]
+
+
+def argument_names(f: Callable[..., Any], count: int) -> list[str]:
     try:
         parameters = inspect.signature(f).parameters.values()
-    except ValueError:  # a built-in with no signature
+    except (ValueError, TypeError):  # a built-in with no signature
         parameters = {}.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"args[{i}]" for i in range(count)]
@@ -135,7 +164,7 @@ def _named(x: Any, name: str) -> Any:
     return as_tensor(np.asarray(x)).named(name) if isinstance(x, np.ndarray | np.floating) else x
 
 
-def _own(x: Any) -> Any:
+def own_copy(x: Any) -> Any:
     if isinstance(x, Tensor):
         return Tensor._wrap(x._data).named(x.name or "")
     return x.copy() if isinstance(x, np.ndarray) else x

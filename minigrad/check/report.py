@@ -50,7 +50,7 @@ class Report:
         return (
             f'<div style="border-left: 4px solid {colour}; padding-left: 0.8em">'
             f"<strong>{self._title()}</strong><table>{rows}</table>"
-            f"<p>{html.escape(self.message)}</p></div>"
+            f'<p style="white-space: pre-line">{html.escape(self.message)}</p></div>'
         )
 
     def _title(self) -> str:
@@ -63,11 +63,21 @@ class GradientReport(Report):
 
     culprit:  on a mismatch, "by_hand", "autodiff" (a custom op, or a cut graph) or "both".
     by_hand, autodiff: the two gradients, laid out like the arguments.
+    line:     the number, in its file, of the line where by_hand first goes wrong, or None.
+    fix:      that line as mended, or None.
+    method:   "autodiff", or "finite differences" where autodiff could not follow f.
     """
 
     culprit: str | None = None
     by_hand: Any = None
     autodiff: Any = None
+    line: int | None = None
+    fix: str | None = None
+    method: str = "autodiff"
+
+    def saying(self, message: str) -> "GradientReport":
+        self.message = Printable(message)
+        return self
 
 
 class Step(NamedTuple):

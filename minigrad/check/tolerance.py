@@ -4,8 +4,10 @@ A fixed tolerance is wrong at most scales, so we measure: disturb the computatio
 and see how far each entry of the gradient moves.
 """
 
+import contextlib
+import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from minigrad.engine.graph import Node
 from minigrad.ops import arithmetic, exponential, losses, sigmoids, softmax
 from minigrad.ops.op import Array
 
+RTOL, FLOAT32_RTOL = 1e-6, 1e-4
 TRIALS = 4
 MARGIN = 16  # over the largest movement seen
 FLOOR = 1e-14  # of the gradient's largest entry
@@ -37,6 +40,17 @@ def largest(x: Array) -> float:
 def scale_of(x: Array) -> Array:
     """A natural unit for each entry: its size, or for a 0, that of its neighbours."""
     return np.where((x != 0) & np.isfinite(x), abs(x), min(largest(x), 1) or 1)
+
+
+def rtol_for(hands: Gradients) -> float:
+    return RTOL if all(hand.dtype == np.float64 for hand in hands) else FLOAT32_RTOL
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """For runs of the user's code that the user did not ask to see."""
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        yield
 
 
 def attempts(runs: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -2,19 +2,39 @@
 
 import ast
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
-from minigrad.engine.graph import Node
+from minigrad.check.reading import Place
+from minigrad.engine.graph import Node, ancestors
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import Scope
 from minigrad.ops.op import Shape
 
 
 class Wording(Phrases):
+    """`places` says where each node was asked for, and `divisors` what the formula divides by."""
+
     def __init__(
-        self, scope: Scope, shapes: Sequence[tuple[str, Shape]], nodes: Sequence[Node]
+        self,
+        scope: Scope,
+        shapes: Sequence[tuple[str, Shape]],
+        nodes: Sequence[Node],
+        places: Mapping[Node, Place] | None = None,
+        divisors: Collection[float] = (),
     ) -> None:
-        self.scope, self.shapes, self.nodes = scope, shapes, nodes
+        self.scope, self.shapes, self.nodes, self.divisors = scope, shapes, nodes, divisors
+        self.places = places or {}
+        self._ops_in = Counter(place.call for place in self.places.values())
+
+    def is_inside(self, node: Node) -> bool:
+        """Whether it is one of several ops that make up a function of ours, such as var."""
+        return node in self.places and self._ops_in[self.places[node].call] > 1
+
+    def is_hidden(self, node: Node, i: int) -> bool:
+        """Whether this edge lies wholly within such a function."""
+        parent = self.places.get(node.parents[i])  # type: ignore[arg-type]
+        return parent is not None and node in self.places and parent.call is self.places[node].call
 
     def value(self, node: Node) -> str:
         """Its name, or else the expression that made it."""
@@ -23,6 +43,13 @@ class Wording(Phrases):
     def step(self, node: Node) -> str:
         """The expression that made it, after its name if it has one."""
         made = ast.unparse(self.expression(node)) if node.op else "a leaf"
+        unnamed = ancestors([node], lambda x: x is node or not self.scope.name_of(x))
+        has_insides = any(
+            self.is_inside(x) for x in unnamed if x is node or not self.scope.name_of(x)
+        )
+        if node.op and (has_insides or "..." in made):  # then the user's own words are better
+            place = self.places.get(node)
+            made = (place.text or f"line {place.line}") if place else f"{node.op.name}(...)"
         return f"{name} = {made}" if (name := self.scope.name_of(node)) else made
 
     def size(self, n: int) -> str | None:

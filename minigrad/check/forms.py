@@ -1,0 +1,173 @@
+"""Coursework in its own forms, each brought to one: a scalar f, and a formula for its gradient."""
+
+import copy
+import functools
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autograd import trees
+from minigrad.autograd.tape import Argnums, positions
+from minigrad.check.problem import argument_names, as_arguments, own_copy
+from minigrad.check.tolerance import quietly
+from minigrad.engine.tensor import Tensor
+
+Fun = Callable[..., Any]
+PREFIXES = "(d|dL_?d|d_|g|g_|grad|grad_)?"  # as in dW, or grad_W
+
+
+class Task(NamedTuple):
+    f: Fun
+    by_hand: Fun
+    args: Sequence[Any]
+    argnums: Argnums
+    names: list[str]
+
+
+def as_task(f: Any, by_hand: Any, args: Sequence[Any], argnums: Argnums | None) -> Task:
+    if by_hand is not None and not callable(by_hand):  # it was left out
+        by_hand, args = None, (by_hand, *args)
+    layer = getattr(f, "__self__", f)
+    is_a_layer = hasattr(layer, "forward") and hasattr(layer, "backward")
+    if is_a_layer and not isinstance(layer, Tensor) and by_hand in (None, layer.backward):
+        return _of_an_object(layer, args, argnums)
+    task = Task(f, by_hand, args, 0, argument_names(f, len(args)))
+    if by_hand is None or by_hand is f:
+        return _inferred(_of_one_function(task), argnums, True)
+    result = _tried(f, args)
+    if isinstance(result, tuple) and len(result) == 2:
+        return _inferred(_of_a_layer(task, result[0]), argnums, True)
+    return _inferred(task, argnums, False)
+
+
+def _of_one_function(task: Task) -> Task:
+    def parts(*args: Any) -> Any:
+        if not isinstance(result := task.f(*args), tuple | list) or len(result) < 2:
+            raise TypeError("with no by_hand, f must return (loss, gradient)")
+        return result[0], result[1] if len(result) == 2 else tuple(result[1:])
+
+    return task._replace(f=lambda *args: parts(*args)[0], by_hand=lambda *args: parts(*args)[1])
+
+
+def _of_a_layer(task: Task, out: Any) -> Task:
+    """For L = Σ out·dout, the gradient that arrives at the layer is dout."""
+    dout = _upstream(out)
+
+    def by_hand(*args: Any) -> Any:
+        return task.by_hand(copy.deepcopy(dout), task.f(*args)[1])
+
+    return task._replace(f=lambda *args: _weighed(task.f(*args)[0], dout), by_hand=by_hand)
+
+
+def _of_an_object(layer: Any, args: Sequence[Any], argnums: Argnums | None) -> Task:
+    """A copy does each run. Its W is checked too, if `backward` leaves a dW beside it."""
+    trial, count = copy.deepcopy(layer), len(args)
+    with quietly():
+        dout = _upstream(trial.forward(*_copies(args)))
+        takes_dout = bool(inspect.signature(trial.backward).parameters)
+        returned = trial.backward(*([copy.deepcopy(dout)] if takes_dout else []))
+    fields = {k: x for k, x in getattr(layer, "__dict__", {}).items() if _holds_floats(x)}
+    left = {k: x for k, x in getattr(trial, "__dict__", {}).items() if x is not None}
+    weights = {name: key for name in fields if (key := _key_for(name, left.keys() - {name}))}
+
+    def forward(*values: Any) -> tuple[Any, Any]:
+        own = copy.deepcopy(layer)
+        for name, value in zip(weights, values[count:], strict=True):
+            setattr(own, name, value)
+        return own.forward(*values[:count]), own
+
+    names = argument_names(layer.forward, count)
+    chosen = [] if returned is None else _places(returned, args, names, argnums, True)
+
+    def by_hand(*values: Any) -> Any:
+        own = forward(*values)[1]
+        result = own.backward(*([copy.deepcopy(dout)] if takes_dout else []))
+        grads = _arranged(result, chosen, args, names) if chosen else ()
+        grads = (grads,) if len(chosen) == 1 and not isinstance(grads, tuple) else tuple(grads)
+        return *grads, *(getattr(own, key) for key in weights.values())
+
+    places = (*chosen, *range(count, count + len(weights)))
+    values = [*args, *(fields[name] for name in weights)]
+    return Task(
+        lambda *x: _weighed(forward(*x)[0], dout), by_hand, values, places, [*names, *weights]
+    )
+
+
+def _upstream(out: Any) -> Any:
+    """Random, so that no mistake can hide behind it. A loss's own gradient is 1."""
+    rng = np.random.default_rng(0)
+    if not isinstance(out, tuple | list) and np.ndim(out) == 0:
+        return 1.0
+    return trees.mapped(lambda x: rng.standard_normal(np.shape(x)), out)
+
+
+def _weighed(out: Any, dout: Any) -> Any:
+    terms = [np.sum(x * d) for x, d in zip(trees.leaves(out), trees.leaves(dout), strict=True)]
+    return functools.reduce(lambda a, b: a + b, terms)
+
+
+def _inferred(task: Task, argnums: Argnums | None, by_shape: bool) -> Task:
+    """With the gradients in the order of `argnums`; if that is None, as the formula suggests."""
+    places = _places(_tried(task.by_hand, task.args), task.args, task.names, argnums, by_shape)
+
+    def by_hand(*args: Any) -> Any:
+        return _arranged(task.by_hand(*args), places, task.args, task.names)
+
+    if argnums is None:
+        argnums = places[0] if len(places) == 1 else tuple(places)
+    return task._replace(by_hand=by_hand, argnums=argnums)
+
+
+def _places(
+    grads: Any, args: Sequence[Any], names: list[str], argnums: Argnums | None, by_shape: bool
+) -> list[int]:
+    if argnums is not None:
+        return positions(argnums, len(args))
+    if isinstance(grads, dict):
+        named = [i for i, name in enumerate(names) if _key_for(name, grads)]
+        return named or [i for i, x in enumerate(args) if isinstance(x, dict)][:1] or [0]
+    given = as_arguments(args)
+    floats = [i for i, x in enumerate(given) if _holds_floats(x)]
+    if not by_shape or grads is None or not floats or isinstance(given[0], tuple | list | dict):
+        return [0]
+    shapes = [np.shape(g) for g in (grads if isinstance(grads, tuple | list) else [grads])]
+    remaining = iter(floats)
+    fitting = [next((i for i in remaining if given[i].shape == shape), None) for shape in shapes]
+    return floats[: len(shapes)] if None in fitting else fitting  # type: ignore[return-value]
+
+
+def _arranged(grads: Any, places: list[int], args: Sequence[Any], names: list[str]) -> Any:
+    """{"dW": ...} as the arguments are laid out: a tuple, or a dict with their own keys."""
+    if not isinstance(grads, dict):
+        return grads
+    is_one_dict = len(places) == 1 and isinstance(args[places[0]], dict)
+    wanted = list(args[places[0]]) if is_one_dict else [names[i] for i in places]
+    if missing := [name for name in wanted if _key_for(name, grads) is None]:
+        raise ValueError(f"the gradients have the keys {list(grads)}, and none is for {missing[0]}")
+    found = [grads[_key_for(name, grads)] for name in wanted]
+    return dict(zip(wanted, found, strict=True)) if is_one_dict else tuple(found)
+
+
+def _key_for(name: Any, keys: Any) -> Any:
+    pattern = f"{PREFIXES}{re.escape(str(name))}(_grad)?"
+    return name if name in keys else next((k for k in keys if re.fullmatch(pattern, str(k))), None)
+
+
+def _holds_floats(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind == "f"
+
+
+def _copies(args: Sequence[Any]) -> list[Any]:
+    return trees.mapped(own_copy, as_arguments(args))
+
+
+def _tried(function: Fun, args: Sequence[Any]) -> Any:
+    """What it gives for arrays, or None. If it fails, the check itself will say so."""
+    try:
+        with quietly():
+            return function(*_copies(args))
+    except Exception:
+        return None

@@ -1,0 +1,107 @@
+"""`check_gradient`: choosing what the user's f means, and who is to judge its gradient."""
+
+import contextlib
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.tape import Argnums
+from minigrad.check.by_autodiff import ByAutodiff
+from minigrad.check.by_differences import ByDifferences
+from minigrad.check.differences import Differences
+from minigrad.check.feedback import Options
+from minigrad.check.forms import as_task
+from minigrad.check.problem import Problem
+from minigrad.check.reading import Reader
+from minigrad.check.report import GradientReport, figure
+from minigrad.check.tolerance import attempts, quietly
+from minigrad.engine.errors import warn
+
+
+def check_gradient(
+    f: Any,
+    by_hand: Any = None,
+    *args: Any,
+    argnums: Argnums | None = None,
+    show: str = "fix",
+    edits: bool = True,
+) -> GradientReport:
+    """Compare a gradient derived by hand with the true one, at `args`, in float64.
+
+    `f` takes arrays or tensors and returns a scalar. `by_hand` takes the same arguments as NumPy
+    arrays, and returns ∂f/∂args[argnums]: a tuple or a dict, for several. They may also be a
+    layer's forward and backward; or `f` alone may return (loss, gradient), or be an object with
+    those two methods. The report is truthy only on a match.
+
+    show:  how much to tell of a mistake: the "verdict", its "line", or its "fix".
+    edits: whether to look for a fix, which runs edited copies of `by_hand` many times.
+    """
+    if show not in ("verdict", "line", "fix"):
+        raise ValueError(f'show must be "verdict", "line" or "fix", not {show!r}')
+    with np.errstate(all="ignore"):
+        return _judged(Problem(*as_task(f, by_hand, args, argnums)), Options(show, edits))
+
+
+class Reading(NamedTuple):
+    """How f went on tensors."""
+
+    value: float | None  # None if it failed
+    is_faithful: bool  # whether autodiff then follows the function that f is on arrays
+    obstacle: str | None
+
+
+def _judged(problem: Problem, options: Options) -> GradientReport:
+    if (value := _value_on_arrays(problem)) is None:
+        return ByAutodiff(problem).report(options)
+    as_tensors = last = _read(problem, as_arrays=False)
+    if not last.is_faithful:
+        last = _read(problem, as_arrays=True)
+    judge = ByAutodiff(problem) if last.is_faithful else ByDifferences(problem, last.obstacle)
+    if as_tensors.value is None or math.isclose(as_tensors.value, value, rel_tol=1e-9):
+        return judge.report(options)
+    verdict, released = Options("verdict", edits=False), copy.copy(problem)
+    released.as_arrays = False
+    if not judge.report(verdict) and (other := ByAutodiff(released).report(verdict)):
+        warn(
+            f"f gives {figure(value)} for arrays but {figure(as_tensors.value)} for tensors, and"
+            " your gradient fits only the second. An array's var and std divide by n, and a"
+            " tensor's by n − 1; to mean that, write ddof=1"
+        )
+        return other
+    return judge.report(options)
+
+
+def _value_on_arrays(problem: Problem) -> float | None:
+    """None if autodiff is to judge in any case: f is for tensors, or is random or not finite."""
+    try:
+        with quietly():
+            first, second = problem.plain(problem.point), problem.plain(problem.point)
+    except Exception:
+        return None
+    problem.runs_on_arrays = True
+    is_doubtful = first != second or not math.isfinite(first)
+    with contextlib.suppress(Exception), quietly():
+        if is_doubtful and problem.record(problem.point):
+            return None
+    return first
+
+
+def _read(problem: Problem, as_arrays: bool) -> Reading:
+    problem.as_arrays, problem.is_obstructed, problem.scope = as_arrays, True, None
+    reader, nearby = Reader(as_arrays), problem.moved(1, 1e-3)
+    try:
+        with quietly():
+            value, replay = problem.record(problem.point, reader)
+            pairs = [(value, problem.plain(problem.point))]
+            pairs += attempts([lambda: (problem.record(nearby)[0], problem.plain(nearby))])
+    except Exception:
+        return Reading(None, False, reader.obstacle)
+    is_faithful = all(np.isclose(a, b, 1e-9, 1e-13, equal_nan=True) for a, b in pairs)
+    problem.is_obstructed = bool(reader.obstacle)
+    if is_faithful and reader.obstacle:  # the values are right, but the graph may have been cut
+        measured = Differences(problem.plain, problem.point, few=True)
+        agree = (measured.agrees(j, g, 1e-6) for j, g in enumerate(replay.run()))
+        is_faithful = all(agree) and bool(replay.root)
+    return Reading(value, is_faithful, reader.obstacle)

@@ -1,0 +1,163 @@
+"""Running the user's f on tensors, though it may have been written for arrays."""
+
+import contextlib
+import linecache
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autograd import trees
+from minigrad.autograd.watchers import Onlooker
+from minigrad.engine.errors import is_ours
+from minigrad.engine.graph import Node, ancestors, node_of
+from minigrad.engine.state import array_of
+from minigrad.engine.tensor import Tensor, wrap
+from minigrad.ops import arithmetic, powers
+from minigrad.ops.op import Op, Params
+from minigrad.ops.sigmoids import sigmoid
+from minigrad.ops.softmax import softmax
+
+MOST_STEPS = 8  # that a sigmoid or a softmax takes when it is written out
+
+
+class Size(int):
+    """An array's number of entries, which can still be called as a tensor's `size` is."""
+
+    tensor: Tensor
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return Tensor.size(self.tensor, *args, **kwargs)
+
+
+def _numpys(name: str) -> Any:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        is_pytorchs = not kwargs.keys().isdisjoint(("dim", "keepdim", "unbiased", "correction"))
+        return getattr(Tensor if is_pytorchs else np, name)(self, *args, **kwargs)
+
+    return method
+
+
+class AsArray(Tensor):
+    """A tensor whose methods mean what they do in NumPy, wherever the two disagree."""
+
+    __slots__ = ()
+    max, min, var, std = map(_numpys, ("max", "min", "var", "std"))
+
+    @property
+    def size(self) -> Size:
+        size = Size(self.numel())
+        size.tensor = self
+        return size
+
+
+class Place(NamedTuple):
+    """Where the user's code asked for an op. All the ops of one `call` have the same Place."""
+
+    line: int
+    text: str
+    call: Any
+
+
+class Reader(Onlooker):
+    """Watches one run of f. With `fuse`, 1/(1 + e⁻ᶻ) becomes our sigmoid, and likewise softmax."""
+
+    def __init__(self, as_arrays: bool = False, fuse: bool = False) -> None:
+        self.as_arrays, self.fuse = as_arrays, fuse
+        self.places: dict[Node, Place] = {}
+        self.scalars: list[Tensor] = []
+        self.obstacle: str | None = None  # the first line that autodiff could not follow
+        self.has_fused = False
+
+    def run(self, f: Callable[..., Any], args: Sequence[Any], value: float | None) -> Any:
+        """f's result. If f fails or leaves the graph, its last scalar that has the right `value`.
+
+        A function that goes on to work out its gradient in arrays fails after its loss is known.
+        """
+        result = None
+        try:
+            with self.watching():
+                result = f(*trees.mapped(self._classed, args))
+        except Exception as error:
+            if value is None:
+                raise
+            self.obstacle = self.obstacle or _line_that_raised(error)
+            failure = error
+        if value is None or (isinstance(result, Tensor) and result.requires_grad):
+            return result
+        alike = [x for x in self.scalars if np.isclose(array_of(x), value, 1e-11, 0).all()]
+        if not alike and result is None:
+            raise failure
+        return alike[-1] if alike else result
+
+    def apply(self, tensor: Tensor, op: Op, operands: Sequence[Any], params: Params) -> Tensor:
+        result = super().apply(tensor, op, operands, params)
+        if result.requires_grad:
+            if self.fuse and op in (arithmetic.div, powers.power):
+                result = self._fused(result)
+            self.places[node_of(result)] = _users_place()
+            if result.numel() == 1:
+                self.scalars.append(wrap(array_of(result), node_of(result)))
+        return self._classed(result)
+
+    def read(self, tensor: Tensor) -> None:
+        super().read(tensor)
+        if tensor.requires_grad and not self.obstacle:
+            frame = _users_frames()[0]
+            self.obstacle = _quoted(frame, frame.f_lineno)
+
+    def _classed(self, x: Any) -> Any:
+        if self.as_arrays and type(x) is Tensor:
+            x.__class__ = AsArray
+        return x
+
+    def _fused(self, result: Tensor) -> Tensor:
+        """It is known by its values, so it does not matter how it was written."""
+        root, out = node_of(result), array_of(result)
+        recent = ancestors([root], through=lambda node: node.born > root.born - 3 * MOST_STEPS)
+        inputs = [pair for node in recent for pair in zip(node.parents, node.inputs, strict=False)]
+        alike = [(node, z) for node, z in inputs if node and z.shape == out.shape]
+        ways = [(sigmoid, {}), *((softmax, {"axis": axis}) for axis in range(out.ndim))]
+        for node, z in sorted(alike, key=lambda pair: pair[0].born):  # z, before z − max(z)
+            for op, params in ways:
+                if np.allclose(op(z, **params), out, 1e-10, 0):
+                    self.has_fused = True
+                    return super().apply(logits := wrap(z, node), op, [logits], params)
+        return result
+
+
+def _users_frames() -> tuple[FrameType, FrameType]:
+    """The user's innermost frame, and the one of ours that it called."""
+    ours = frame = sys._getframe()
+    while frame.f_back and is_ours(frame):
+        ours, frame = frame, frame.f_back
+    return frame, ours
+
+
+def _users_place() -> Place:
+    frame, ours = _users_frames()
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    text = ""
+    with contextlib.suppress(IndexError):
+        first, last, start, end = list(frame.f_code.co_positions())[frame.f_lasti // 2]
+        text = line.encode()[start:end].decode() if first == last == frame.f_lineno else ""
+    return Place(frame.f_lineno, text, ours)
+
+
+def _quoted(frame: FrameType, number: int) -> str:
+    text = linecache.getline(frame.f_code.co_filename, number, frame.f_globals).strip()
+    return f"line {number} (`{text}`)" if text else f"line {number}"
+
+
+def _line_that_raised(error: Exception) -> str | None:
+    """The last line of the user's own, and not of a library such as SciPy that it called."""
+    found, trace, home = None, error.__traceback__, None
+    while trace:
+        if not is_ours(frame := trace.tb_frame):
+            home = home or frame.f_code.co_filename
+            if frame.f_code.co_filename == home or "-packages" not in frame.f_code.co_filename:
+                found = _quoted(frame, trace.tb_lineno)
+        trace = trace.tb_next
+    return found
