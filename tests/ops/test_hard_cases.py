@@ -222,6 +222,9 @@ def test_whole_numbers_are_not_wrapped_round():
     assert (small + 1).dtype == mg.uint8
     with pytest.raises(OverflowError, match="300"):
         mg.tensor([300], dtype=mg.uint8)
+    with pytest.raises(OverflowError, match="300"):
+        mg.tensor([np.int64(300)], dtype=mg.uint8)
+    assert mg.tensor([np.zeros((0, 2), int)], dtype=mg.uint8).shape == (1, 0, 2)
 
 
 def test_class_indices_are_not_taken_for_probabilities():
