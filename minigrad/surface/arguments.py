@@ -12,11 +12,11 @@ Dims: TypeAlias = int | Sequence[int] | None
 P = ParamSpec("P")
 R = TypeVar("R")
 
-NUMPY_SPELLING = {"axis": "dim", "keepdims": "keepdim"}
+NUMPY_SPELLING = {"axis": "dim", "keepdims": "keepdim", "ddof": "correction"}
 
 
 def numpy_spelling(function: Callable[P, R]) -> Callable[P, R]:
-    """Let `axis=` and `keepdims=` stand for `dim=` and `keepdim=`."""
+    """Let `axis=`, `keepdims=` and `ddof=` stand for `dim=`, `keepdim=` and `correction=`."""
 
     @functools.wraps(function)
     def respelt(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import array, assert_close, finite_differences, leaf, slope
 from matplotlib.figure import Figure
+from scipy import special
 
 import minigrad as mg
 from minigrad.ops.op import Op
@@ -34,6 +35,47 @@ EXPRESSIONS = [
     "np.cumsum(x[0, 0], 0)", "np.sum(x, np.int64(1))", "np.var(x, np.uint8(0))",
     "np.linalg.cholesky(x @ x.T)", "c @ x.T", "c - x", "np.float64(2) ** x", "c[0].tolist() / x",
 ]  # fmt: skip
+METHODS = [
+    "x.dot(c.T)", "x.T.dot(x)", "x.dot(c[0])", "x[0].dot(c.T)", "x.dot(2)", "x[0, 0, ...].dot(x)",
+    "x.dot(np.stack([c.T, x.T]))", "x.copy()", "x.astype(float)", "x.astype('d', copy=False)",
+    "x.astype(int)", "(x > 1).astype(x.dtype) * x", "x.T.ravel()", "x.clip(1, 1.5)",
+    "x.clip(max=1)", "x[None, :, None].transpose((0, 2, 3, 1))",
+    "x[None, :, None].transpose(0, 2, 3, 1)", "x[None].transpose()", "x.transpose([1, 0])",
+    "x[0].transpose(0)", "x.repeat(2, axis=0)", "x.repeat([1, 0, 2], axis=-1)",
+    "x.repeat(2, axis=None)", "x.swapaxes(0, -1)", "x.take([5, 0, 5])",
+    "x.take([[2], [-1]], axis=1)", "x.take(1, 0)", "x.take(c[0] > 1)", "x.take([])", "x.diagonal()",
+    "np.stack([x, c]).diagonal(1, 1, 2)", "x.var(ddof=0)", "x.std(axis=1, ddof=1, keepdims=True)",
+    "x.cumsum()", "x.cumsum(axis=None)",
+]  # fmt: skip
+ON_DEMAND = [
+    "np.pad(x, 1)", "np.pad(x, ((0, 0), (2, 1)), 'constant', constant_values=(3, 4))",
+    "np.pad(x, 2, mode='edge')", "np.pad(x, (1, 4), 'reflect')", "np.pad(x, 3, 'symmetric')",
+    "np.pad(x, 1, 'wrap')", "np.tile(x, 2)", "np.tile(x, (2, 1, 2))", "np.repeat(x, 2)",
+    "np.repeat(x, [2, 1], axis=0)", "np.roll(x, 1)", "np.roll(x, (1, -1), (0, 1))",
+    "np.rot90(x, 2)", "np.fliplr(x)", "np.flipud(x)", "np.diagonal(x, 1)",
+    "np.moveaxis(x[None], 0, -1)", "np.moveaxis(x[None], (0, 1), (2, 0))", "np.atleast_1d(x[0, 0])",
+    "np.atleast_2d(x[0])", "np.atleast_2d(x[None])", "np.take(x, [0, 0], axis=1)", "np.take(x, 4)",
+    "np.take_along_axis(x, np.array([[2], [-1]]), 1)",
+    "np.take_along_axis(x, np.array([[1, 1]]), 1)", "np.take_along_axis(x, np.array([4, 0]), None)",
+    "np.sort(x)", "np.sort(x, 0, kind='stable')", "np.sort(x, axis=None)",
+    "np.column_stack([x[0], c.T])", "np.column_stack(deque([x, x]))", "np.append(x, 1)",
+    "np.append(c, x, axis=0)", "np.diff(x)", "np.diff(x, 2)", "np.diff(x, axis=0)",
+    "np.average(x, 0)", "np.average(c, weights=x)", "np.average(x, 0, [1, 3], keepdims=True)",
+    "np.average(x, (1, 0), x.T)", "np.tensordot(x, c)", "np.tensordot(x, x.T, 1)",
+    "np.tensordot(c, x, 0)", "np.tensordot(x, x, (0, 0))",
+    "np.tensordot(np.stack([x, c]), x.T[None], ([2, 0], [1, -1]))", "np.inner(x, c)",
+    "np.inner(2, x)", "np.vdot(x, c.T)", "np.kron(x, c)", "np.kron([1, 2], x)",
+    "np.linalg.det(x[:, :2])", "np.linalg.det(np.stack([x[:, 1:], x[::-1, 1:]]))", "np.tan(x / 2)",
+    "np.hypot(x, c[0])", "np.floor(-x)", "np.ceil(-x)", "np.trunc(-x)", "np.fabs(-x)",
+    "special.expit(x)", "special.log_expit(-x)", "special.logit(x / 2.1)", "special.xlogy(c, x)",
+    "special.xlogy(x, 2)", "special.ndtr(x)", "special.erf(x - 1)", "special.erf(x / 10)",
+    "special.erfc(x)",
+]  # fmt: skip
+
+
+def function_of_x(expression):
+    names = {"np": np, "special": special, "deque": deque, "c": X[::-1, ::-1] * 0.9}
+    return lambda x: eval(expression, {**names, "x": x})
 
 
 def assert_like_numpy(f):
@@ -45,14 +87,100 @@ def assert_like_numpy(f):
         assert_close(slope(lambda x: f(x) ** 2, X), expected, rtol=1e-5, atol=1e-8)
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS)
+@pytest.mark.parametrize("expression", EXPRESSIONS + METHODS + ON_DEMAND)
 def test_functions(expression):
-    assert_like_numpy(lambda x: eval(expression, {"np": np, "x": x, "c": X[::-1, ::-1] * 0.9}))
+    assert_like_numpy(function_of_x(expression))
+
+
+@pytest.mark.parametrize("expression", ON_DEMAND)
+def test_these_give_numpys_own_result_where_no_gradient_is_wanted(expression):
+    f = function_of_x(expression)
+    with mg.no_grad():
+        unrecorded = f(leaf(X))
+    for found in (unrecorded, f(mg.tensor(X))):
+        assert (type(found), found.tolist()) == (type(f(X)), f(X).tolist())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.tan, np.sinh, np.cosh, np.arctanh, np.log10, np.exp2, np.fabs, np.rint, np.radians,
+        special.logit, special.erf, special.erfc, special.ndtr, special.expit, special.log_expit,
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize(("dtype", "rtol"), [("f", 2e-6), ("d", 4e-15)])
+def test_a_composed_ufunc_keeps_its_dtype_and_its_accuracy(function, dtype, rtol):
+    x = np.array([1e-30, 1e-9, 0.0999, 0.1001, 0.3, 0.5, 0.5 + 1e-7, 1 - 1e-7], dtype)
+    found = function(leaf(x, dtype))
+    assert found.dtype == dtype
+    assert_close(found, function(x), rtol)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (np.cosh, 1e-20, 1e-20), (np.sinh, -700, np.cosh(700)), (special.logit, 0.5, 4),
+        (special.logit, 1e-200, 1e200), (special.erf, 0, 2 / np.sqrt(np.pi)),
+        (special.erf, 10, 2 / np.sqrt(np.pi) * np.exp(-100)),
+        (lambda x: np.hypot(x, 4e200), 3e200, 0.6),
+    ],
+)  # fmt: skip
+def test_a_composed_ufuncs_slope_is_accurate(function, x, expected):
+    assert_close(slope(function, x), expected)
+
+
+def test_log10_is_whole_at_powers_of_ten():
+    assert np.log10(leaf([0.01, 1000, 1e15])).tolist() == [-2, 3, 15]
+
+
+def test_a_singular_determinant_has_a_value_and_refuses_a_gradient():
+    determinant = np.linalg.det(leaf([[1, 2], [2, 4]]))
+    assert determinant.item() == 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        determinant.backward()
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.copy()",
+        "x.astype(float)",
+        "x.take(0, 0)",
+        "np.tile(x, 1)",
+        "np.diff(x)",
+        "np.inner(x, x)",
+    ],
+)
+def test_a_copy_can_be_written_to(expression):
+    x = leaf(X) * 1
+    function_of_x(expression)(x)[0] = 0
+    assert_close(x, X)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.pad(x, 1, 'mean')", "np.pad(x, 1, 'reflect', reflect_type='odd')", "np.diff(x, -1)",
+        "np.pad(x, 1, constant_values=x[0, 0])", "np.tensordot(x, x.T)", "np.average(x, 0, c[0])",
+        "np.average(x, weights=c[0])", "np.take_along_axis(x, np.array([0]), 1)",
+        "special.gamma(x)", "np.take(x, [9], mode='clip')", "x.var(ddof=0, correction=1)",
+        "x.transpose(dim1=1)",
+    ],
+)  # fmt: skip
+def test_what_does_not_fit_raises(expression):
+    with pytest.raises((ValueError, TypeError, NotImplementedError)):
+        function_of_x(expression)(leaf(X))
+
+
+def test_a_tensors_own_meaning_comes_first():
+    assert_close(leaf(X).transpose(0, 1), X.T)
+    assert_close(leaf(X).repeat(2, 1), np.tile(X, (2, 1)))
+    assert_close(leaf(X).var(), X.var(ddof=1))
 
 
 def test_every_function_is_covered():
     names = {function.__name__ for function in TRANSLATIONS if function not in UFUNCS}
-    assert [name for name in names if f".{name}(" not in " ".join(EXPRESSIONS)] == []
+    assert [name for name in names if f".{name}(" not in " ".join(EXPRESSIONS + ON_DEMAND)] == []
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
@@ -60,6 +188,8 @@ def test_ufuncs(ufunc):
     other = np.full((2, 2) if ufunc is np.matmul else 3, 1.1)
     if "bitwise" in ufunc.__name__ or ufunc is np.invert:
         assert_like_numpy(lambda x: ufunc(*[other > 0, x > 1][-ufunc.nin :]))
+    elif ufunc in (np.arctanh, np.tan):  # clear of their poles
+        assert_like_numpy(lambda x: ufunc(x / 3))
     else:
         assert_like_numpy(lambda x: ufunc(*[other, x][-ufunc.nin :]))
 
@@ -67,7 +197,7 @@ def test_ufuncs(ufunc):
 @pytest.mark.parametrize(
     "statement",
     [
-        "np.asarray(t)", "np.array([t, t])", "np.sort(t)", "np.arctan(t)", "np.add.reduce(t)",
+        "np.asarray(t)", "np.array([t, t])", "np.median(t)", "np.arctan(t)", "np.add.reduce(t)",
         "np.exp(t, out=a)", "np.sum(t, where=a > 0)", "a += t", "a[:] = t", "a.dot(t)",
         "np.convolve(a, v=t)",
     ],
@@ -124,9 +254,9 @@ def test_an_error_in_an_op_keeps_its_class_and_its_fields(forward):
 @pytest.mark.parametrize(
     "expression",
     [
-        "np.linalg.norm(x, 2)", "np.linalg.norm(x, -2)", "np.linalg.norm(x, 'nuc')", "np.sort(x)",
+        "np.linalg.norm(x, 2)", "np.linalg.norm(x, -2)", "np.linalg.norm(x, 'nuc')", "np.median(x)",
         "np.einsum(x, [0, 1], [1])", "np.multiply(x, 1j)", "np.asarray(x)", "np.linalg.svdvals(x)",
-        "np.column_stack(deque([x, x]))", "np.column_stack(namedtuple('Pair', 'a b')(x, x))",
+        "np.dstack(deque([x, x]))", "np.dstack(namedtuple('Pair', 'a b')(x, x))",
         "np.ma.exp(x)", "np.ma.masked_invalid(x)", "np.ma.masked_where(x > 1, x)",
         "np.ma.masked_less(X, 1) * x", "np.ma.concatenate([x, x])", "np.ma.array(x).mean(0)",
     ],

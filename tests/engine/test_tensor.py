@@ -138,7 +138,7 @@ def test_functions_pickle_by_name():
     [
         ("w + mg.ones(4)", ValueError, r"add, of w of shape \(2, 3\) and a tensor of shape \(4,\)"),
         ("w @ w", ValueError, "transpose"),
-        ("w.dot(w)", ValueError, "two vectors"),
+        ("w.outer(w)", ValueError, "two vectors"),
         ("w.sum(2)", IndexError, "use -2 to 1"),
         ("w.sum((0, -2))", ValueError, "twice"),
         ("w.sum(dim=0, axis=0)", TypeError, "both"),

@@ -10,6 +10,7 @@ import re
 import numpy as np
 import pytest
 from helpers import Cube, assert_close, leaf
+from scipy import special
 
 import minigrad as mg
 import minigrad.nn.functional as F
@@ -265,14 +266,35 @@ def test_it_is_allowed_where_the_meaning_is_the_same(f):
     ("f", "error", "message"),
     [
         (lambda a: a.std(), RuntimeError, r"Write np\.std"),
-        (lambda a: a.sort(), RuntimeError, "Do it outside"),
-        (lambda a: np.sort(a), RuntimeError, "NumPy's functions"),
-        (lambda a: a.ravel(), AttributeError, "array argument is a tensor.*'ravel'"),
+        (lambda a: a.sort(), RuntimeError, r"Write np\.sort"),
+        (lambda a: a.repeat(2, axis=0), RuntimeError, r"Write np\.repeat"),
+        (lambda a: np.median(a), RuntimeError, "NumPy's functions"),
+        (lambda a: a.fill(0), AttributeError, "array argument is a tensor.*'fill'"),
     ],
 )
 def test_a_refusal_of_array_code_says_what_will_work(f, error, message):
     with pytest.raises(error, match=message):
         mg.compile(f)(X)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a.dot(a.T)", "a.dot(2)", "a.copy()", "a.ravel()", "a.clip(0, 1)", "a.swapaxes(0, 1)",
+        "a.take([1, 0], axis=1)", "a.take(a.argmax())", "a.diagonal()", "a.cumsum()", "np.sort(a)",
+        "np.repeat(a, 2, axis=0)", "np.pad(a, 1)", "np.tile(a, 2)", "np.moveaxis(a, 0, 1)",
+        "np.take_along_axis(a, a.argmax(axis=1, keepdims=True), 1)", "np.tensordot(a, a)",
+        "np.append(a, 1)", "np.average(a, 1, [1, 2])", "np.kron(a, a)", "np.linalg.det(a.T @ a)",
+        "np.inner(a, a)", "np.hypot(a, 2)", "np.diff(a)", "np.column_stack([a, a])",
+        "np.cosh(a)", "np.ceil(a)", "special.expit(a)", "special.erf(a)",
+        "np.pad(mg.tanh(a), 1)", "np.append(a, mg.tanh(a))",
+    ],
+)  # fmt: skip
+def test_numpys_spellings_compile(expression):
+    f = eval(f"lambda a: {expression}", {"np": np, "mg": mg, "special": special})
+    compiled = mg.compile(f)
+    for a in (X, X**2, -X):
+        assert_close(compiled(a), f(a))
 
 
 def test_a_result_passes_its_gradient_on():

@@ -5,6 +5,7 @@ from minigrad.surface.methods.conversions import Conversions
 from minigrad.surface.methods.elementwise import ElementwiseMaths
 from minigrad.surface.methods.gradients import Gradients
 from minigrad.surface.methods.indexing import Indexing
+from minigrad.surface.methods.numpy_names import NumpyNames
 from minigrad.surface.methods.numpy_protocol import NumpyProtocol
 from minigrad.surface.methods.ordering import Ordering
 from minigrad.surface.methods.pickling import Pickling
@@ -20,6 +21,7 @@ class Methods(
     ElementwiseMaths,
     Gradients,
     Indexing,
+    NumpyNames,
     NumpyProtocol,
     Ordering,
     Pickling,

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import sys
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad.engine.errors import describe
-from minigrad.engine.mode import is_grad_enabled
+from minigrad.engine.mode import is_grad_enabled, mode
 from minigrad.ops.op import Operand
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor
 
-# NumPy's functions in our ops. minigrad/numpy_functions.py fills this in.
+# NumPy's functions in our ops. minigrad/numpy_functions/ fills these in.
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
+ON_DEMAND: set[Any] = set()  # those of them that return arrays, unless a gradient is wanted
+SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {}  # on demand too; by name, as SciPy is optional
 
 # These return no function of the values that has a gradient, so there is no graph to cut.
 NO_GRADIENT = {
@@ -69,7 +73,7 @@ class NumpyProtocol:
 
 def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Use our translation if it takes these arguments. Else use NumPy's own, if that is safe."""
-    translation = TRANSLATIONS.get(function)
+    translation = _translation(function, name, [*args, *kwargs.values()])
     if not translation:
         return _by_numpy(function, name, args, kwargs, "it is not supported")
     kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
@@ -84,6 +88,20 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
         with contextlib.suppress(Exception):  # NumPy may manage. If not, our error has the names
             return _by_numpy(function, name, args, kwargs, str(error))
         raise
+
+
+def _translation(function: Any, name: str, arguments: list[Any]) -> Callable[..., Any] | None:
+    is_scipys = name in SCIPY_SPECIAL and function is getattr(
+        sys.modules.get("scipy.special"), name, None
+    )
+    translation = SCIPY_SPECIAL[name] if is_scipys else TRANSLATIONS.get(function)
+    if not (is_scipys or function in ON_DEMAND) or _any_wants_gradient(arguments):
+        return translation
+    if translation and (tracer := mode.get().tracer):  # it cannot see what NumPy does
+        return functools.wraps(translation)(
+            lambda *args, **kwargs: tracer.as_array(translation(*args, **kwargs))
+        )
+    return None
 
 
 def _by_numpy(function: Any, name: str, args: Any, kwargs: dict[str, Any], obstacle: str) -> Any:
@@ -102,6 +120,12 @@ def _by_numpy(function: Any, name: str, args: Any, kwargs: dict[str, Any], obsta
         return x
 
     return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})
+
+
+def _any_wants_gradient(x: Any) -> bool:
+    if isinstance(x, list | tuple | deque):
+        return any(map(_any_wants_gradient, x))
+    return isinstance(x, NumpyProtocol) and _wants_gradient(cast("Tensor", x))
 
 
 def _wants_gradient(x: Tensor) -> bool:

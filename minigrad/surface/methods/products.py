@@ -55,19 +55,21 @@ class Products:
         return self @ other
 
     def dot(self: Tensor, tensor: TensorLike) -> Tensor:
-        """Σ a_i b_i, of two vectors."""
-        return self @ _second_vector("dot", self, tensor)
+        """Σ a_i b_i, of two vectors. Of anything else, as by np.dot: for matrices, a @ b."""
+        other = self._as_operand(tensor)
+        if self.ndim == 0 or other.ndim == 0:
+            return self * other
+        if other.ndim <= 2:
+            return self @ other
+        columns = other.permute(-2, *range(other.ndim - 2), -1)
+        return (self @ columns.flatten(1)).reshape(*self.shape[:-1], *columns.shape[1:])
 
     def outer(self: Tensor, vec2: TensorLike) -> Tensor:
         """The matrix of all a_i b_j, of two vectors."""
-        other = _second_vector("outer", self, vec2)
+        other = self._as_operand(vec2)
+        if self.ndim != 1 or other.ndim != 1:
+            raise ValueError(
+                f"outer needs two vectors, not {describe(self)} and {describe(other)}; for matrices"
+                " use @"
+            )
         return self[:, None] * other
-
-
-def _second_vector(function: str, a: Tensor, second: TensorLike) -> Tensor:
-    b = a._as_operand(second)
-    if a.ndim != 1 or b.ndim != 1:
-        raise ValueError(
-            f"{function} needs two vectors, not {describe(a)} and {describe(b)}; for matrices use @"
-        )
-    return b

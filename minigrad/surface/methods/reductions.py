@@ -56,8 +56,10 @@ class Reductions:
         return self._convert(product, dtype)
 
     @numpy_spelling
-    def cumsum(self: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The running totals."""
+    def cumsum(self: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
+        """The running totals; without `dim`, of the flattened tensor."""
+        if dim is None:
+            return self.flatten().cumsum(0, dtype=dtype)
         return self._convert(_along(reductions.cumsum, _summable(self, dtype), dim), dtype)
 
     @numpy_spelling

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.errors import describe
 from minigrad.engine.updates import as_view
@@ -68,9 +68,16 @@ class Shapes:
         axes = tuple(axis_of(self, dim) for dim in _one_way(order, dims))
         return as_view(shapes.permute(self, axes=axes), self)
 
-    def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
+    def transpose(self: Tensor, dim0: Dims = None, dim1: int | None = None, *more: int) -> Tensor:
+        """With two axes swapped. As in NumPy, a tuple or more axes are a new order; none is `T`."""
+        if dim1 is None and not more:
+            return self.T if dim0 is None else self.permute(dim0)
+        axes = sizes((dim0, dim1, *more))
+        return self.permute(axes) if more else self.swapaxes(*axes)
+
+    def swapaxes(self: Tensor, axis1: int, axis2: int) -> Tensor:
         """With these two axes swapped."""
-        a, b = axis_of(self, dim0), axis_of(self, dim1)
+        a, b = axis_of(self, axis1), axis_of(self, axis2)
         return self.permute([{a: b, b: a}.get(axis, axis) for axis in range(self.ndim)])
 
     @property
@@ -107,8 +114,10 @@ class Shapes:
         """Broadcast to the shape of `other`."""
         return self.broadcast_to(other.shape)
 
-    def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
-        """Tiled this many times along each axis, as by np.tile."""
+    def repeat(self: Tensor, *repeats: Any, **numpys: Any) -> Tensor:
+        """Tiled this many times along each axis, as by np.tile. With `axis=`, as by np.repeat."""
+        if numpys:
+            return self._rearranged(lambda places: places.repeat(*repeats, **numpys))
         counts = sizes(repeats)
         if len(counts) < self.ndim or min(counts, default=0) < 0:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""NumPy's functions on tensors: np.exp(t), np.sum(t) and the rest, with NumPy's own semantics."""
+"""The commonest of NumPy's functions. Given a tensor, these always return one."""
 
 import itertools
 import operator
@@ -50,16 +50,6 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Any]:
 def _flat(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
     """To NumPy, no axis means the only axis of the flattened array."""
     return (a.flatten(), axis or 0) if axis is None or a.ndim == 0 else (a, axis)
-
-
-def _dot(a: Any, b: Any) -> Tensor:
-    a, b = as_tensors(a, b)
-    if a.ndim == 0 or b.ndim == 0:
-        return a * b
-    if b.ndim <= 2:
-        return a @ b
-    columns = b.permute(-2, *range(b.ndim - 2), -1)
-    return (a @ columns.flatten(1)).reshape(*a.shape[:-1], *columns.shape[1:])
 
 
 def _concatenate(arrays: Any, /, axis: int | None = 0) -> Tensor:
@@ -149,7 +139,7 @@ TRANSLATIONS.update(
         np.cumsum: lambda a, axis=None, dtype=None: f.cumsum(*_flat(a, axis), dtype=dtype),
         np.where: lambda condition, x, y, /: f.where(as_tensor(condition).bool(), x, y),
         np.clip: _clip,
-        np.dot: _dot,
+        np.dot: lambda a, b: Tensor.dot(*as_tensors(a, b)),
         np.outer: lambda a, b: f.outer(*(x.flatten() for x in as_tensors(a, b))),
         np.einsum: lambda *operands, optimize=False: einsum(*operands),
         np.copy: lambda a: a.clone(),
@@ -157,7 +147,7 @@ TRANSLATIONS.update(
         np.ravel: lambda a: a.flatten(),
         np.squeeze: lambda a, axis=None: _reshaped_by(np.squeeze, a, axis),
         np.expand_dims: lambda a, axis: _reshaped_by(np.expand_dims, a, axis),
-        np.transpose: lambda a, axes=None: a.T if axes is None else a.permute(axes),
+        np.transpose: lambda a, axes=None: a.transpose(axes),
         np.swapaxes: lambda a, axis1, axis2: a.transpose(axis1, axis2),
         np.broadcast_to: lambda array, shape: array.broadcast_to(sizes((shape,))),
         np.concatenate: _concatenate,
