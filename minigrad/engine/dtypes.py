@@ -49,7 +49,7 @@ def own_array(data: Any, dtype: Any = None) -> Array:
             dtype = np.int64  # also under WebAssembly, where NumPy's default has 32 bits
     # Straight from a Python integer, NumPy refuses one that the dtype cannot hold.
     whole = type(data) in (int, list, tuple) and found.kind == "i" and found != dtype
-    array = np.asarray(array.tolist() if whole and array.size else array, as_dtype(dtype))
+    array = np.asarray(array.astype(object) if whole else array, as_dtype(dtype))
     return array if array.ndim else array[()]  # NumPy's scalars are quicker than 0-d arrays
 
 
