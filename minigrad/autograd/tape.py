@@ -30,8 +30,11 @@ class Attached(Tensor):
 
 
 class _Transforming:
+    def __init__(self, given: str) -> None:
+        self.given = given
+
     def __enter__(self) -> None:
-        self.token = within_transform.set(True)
+        self.token = within_transform.set(self.given)
 
     def _leave(self, *exception: object) -> None:
         within_transform.reset(self.token)
@@ -46,10 +49,14 @@ class Tape:
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
         given, recording, start = trees.leaves(primals), is_grad_enabled(), now()
-        self.wants_tensors = within_transform.get() or any(isinstance(x, Tensor) for x in given)
+        has_tensors = any(isinstance(x, Tensor) for x in given)
+        self.wants_tensors = bool(within_transform.get()) or has_tensors
         self.variables = [_variable(x) for x in given]
         self.primals = trees.refilled(tuple(primals), self.variables)
-        with _Transforming(), GradMode(True):  # f gets handles of its own, so its updates miss ours
+        with (
+            _Transforming(within_transform.get() or ("tensors" if has_tensors else "arrays")),
+            GradMode(True),
+        ):  # f gets handles of its own, so its updates miss ours
             result = f(*trees.mapped(_handed_over, self.primals))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(

@@ -120,7 +120,7 @@ class Diagnosis:
             if self.budget <= 0:
                 break
             node, i = edges[0]
-            again = ", each time" if len(edges) > 1 else ""
+            again = ", each time" if len(dict(edges)) > 1 else ""
             step = self.wording.step(node)
             if not whole_is_scaled or self.auto.size == 1:
                 # The gradient is linear in what passes along an edge, so one replay serves thrice.
@@ -154,7 +154,10 @@ class Diagnosis:
         """Single edges, forks first; and edges alike, as a slip inside a loop would hit."""
         edges = [edge for edge in self.replay.edges() if not self.wording.is_hidden(*edge)][::-1]
         uses = Counter(node.parents[i] for node, i in edges)
-        singles = [[edge] for edge in sorted(edges, key=lambda e: uses[e[0].parents[e[1]]] == 1)]
+        by_operand: dict[Any, list[Edge]] = defaultdict(list)  # in x·x, the two edges are one term
+        for node, i in sorted(edges, key=lambda e: uses[e[0].parents[e[1]]] == 1):
+            by_operand[node, node.parents[i]].append((node, i))
+        singles = list(by_operand.values())
         alike: dict[Any, list[Edge]] = defaultdict(list)
         for node, i in edges:
             alike[node.op, i].append((node, i))
@@ -164,6 +167,7 @@ class Diagnosis:
         groups = [group for group in groups if len(group) > 1]
         # In a long graph, the cap would come before the groups.
         yield from singles + groups if 3 * len(singles) < self.budget else groups + singles
+        yield from ([edge] for both in singles if len(both) > 1 for edge in both)
 
     def _with(self, edges: Sequence[Edge], change: Callable[..., Array]) -> Array:
         def slipping(node: Node, i: int, g: Array, share: Array) -> Array:

@@ -128,6 +128,7 @@ class Editor:
         if len(shape) > 1:
             yield 0, f"{own}.T"
         if is_a_value or is_a_term:
+            yield from ((0, new) for new in (f"-{own}", f"2 * {own}", f"{own} / 2"))
             yield from ((1, new) for new in self._wrapped(own, shape))
         if is_a_term or (is_a_value and shape):
             yield from self._extended(node, shape, is_a_term)
@@ -174,7 +175,7 @@ class Editor:
                 yield f"{other}({listed})"
 
     def _wrapped(self, own: str, shape: tuple[int, ...]) -> Iterator[str]:
-        yield from (f"-{own}", f"2 * {own}", f"{own} / 2", f"{own}**2", f"1 - {own}", f"1 / {own}")
+        yield from (f"{own}**2", f"1 - {own}", f"1 / {own}")
         functions = (
             [f"{self.np}.{x}" for x in ("tanh", "sqrt", "exp", "zeros_like")] if self.np else []
         )

@@ -105,7 +105,8 @@ def _upstream(out: Any) -> Any:
 
 
 def _weighed(out: Any, dout: Any) -> Any:
-    terms = [np.sum(x * d) for x, d in zip(trees.leaves(out), trees.leaves(dout), strict=True)]
+    pairs = zip(trees.leaves(out), trees.leaves(dout), strict=True)
+    terms = [np.sum(x * (Tensor(d, name="dout") if isinstance(x, Tensor) else d)) for x, d in pairs]
     return functools.reduce(lambda a, b: a + b, terms)
 
 

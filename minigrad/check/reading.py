@@ -97,7 +97,8 @@ class Reader(Onlooker):
         if result.requires_grad:
             if self.fuse and op in (arithmetic.div, powers.power):
                 result = self._fused(result)
-            self.places[node_of(result)] = _users_place()
+            if called := _users_frames():
+                self.places[node_of(result)] = _place(*called)
             if result.numel() == 1:
                 self.scalars.append(wrap(array_of(result), node_of(result)))
         return self._classed(result)
@@ -105,8 +106,8 @@ class Reader(Onlooker):
     def read(self, tensor: Tensor) -> None:
         super().read(tensor)
         if tensor.requires_grad and not self.obstacle:
-            frame = _users_frames()[0]
-            self.obstacle = _quoted(frame, frame.f_lineno)
+            called = _users_frames()
+            self.obstacle = _quoted(called[0], called[0].f_lineno) if called else "f"
 
     def _classed(self, x: Any) -> Any:
         if self.as_arrays and type(x) is Tensor:
@@ -128,16 +129,17 @@ class Reader(Onlooker):
         return result
 
 
-def _users_frames() -> tuple[FrameType, FrameType]:
-    """The user's innermost frame, and the one of ours that it called."""
+def _users_frames() -> tuple[FrameType, FrameType] | None:
+    """The user's innermost frame within f, and the one of ours that it called."""
     ours = frame = sys._getframe()
     while frame.f_back and is_ours(frame):
+        if frame.f_code is Reader.run.__code__:
+            return None
         ours, frame = frame, frame.f_back
     return frame, ours
 
 
-def _users_place() -> Place:
-    frame, ours = _users_frames()
+def _place(frame: FrameType, ours: FrameType) -> Place:
     line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
     text = ""
     with contextlib.suppress(IndexError):

@@ -29,8 +29,9 @@ class Function:
         body = [ast.copy_location(ast.Return(node.body), node.body)] if is_lambda else node.body
         # An edited function must have the same enclosing variables, so it mentions them all.
         free = ", ".join([*self.code.co_freevars, "_"])
-        self.tree: Any = ast.parse(f"def outer({free}):\n def edited():\n  if 0: {free[:-1]}0")
-        inner: Any = self.tree.body[0].body[0]
+        self.tree = ast.parse(f"def outer({free}):\n def edited():\n  if 0: {free[:-1]}0")
+        outer: Any = self.tree.body[0]
+        inner = outer.body[0]
         inner.args, inner.body = node.args, [*body, *inner.body]
         self.homes: dict[ast.AST, tuple[Any, Any]] = {}  # where each node hangs
         for parent in ast.walk(inner):
@@ -196,7 +197,8 @@ def _parsed(function: FunctionType) -> Function | None:
     node: Any
     for node in reversed(list(ast.walk(tree))):  # the innermost first
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if code.co_firstlineno == min(x.lineno for x in [node, *node.decorator_list]):
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            if code.co_firstlineno == first:
                 return Function(function, lines, copy.deepcopy(node))
         elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
             x: Any = node.body  # several may share a line

@@ -91,9 +91,13 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
         for k, event in enumerate(events)
         if any(np.array_equal(x, hand) for x in event.results.values() for hand in wrong)
     ]
-    excused = _behind(
-        [k for k, mark in enumerate(marks) if "gradient" in mark.values()], reads, is_right
-    )
+    # A `return` hands back right and wrong together, so it excuses nothing.
+    rights = [
+        k
+        for k, mark in enumerate(marks)
+        if "gradient" in mark.values() and not isinstance(events[k].statement, ast.Return)
+    ]
+    excused = _behind(rights, reads, is_right)
     suspects = sorted(_behind(ends[:1], reads, is_right) | set(ends[:1]))
     right: dict[str, int] = {}
     suspect = None

@@ -2,13 +2,15 @@
 
 import ast
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from minigrad.check.reading import Place
 from minigrad.engine.graph import Node, ancestors
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.scope import Scope
+from minigrad.ops.families import LINEAR
 from minigrad.ops.op import Shape
 
 
@@ -25,16 +27,21 @@ class Wording(Phrases):
     ) -> None:
         self.scope, self.shapes, self.nodes, self.divisors = scope, shapes, nodes, divisors
         self.places = places or {}
-        self._ops_in = Counter(place.call for place in self.places.values())
+        self._ops_in: dict[Any, list[Node]] = defaultdict(list)
+        for node, place in self.places.items():
+            self._ops_in[place.call].append(node)
+
+    def _company(self, node: Node) -> list[Node]:
+        """The ops that make up the one function of ours which this op is a part of."""
+        return self._ops_in[self.places[node].call] if node in self.places else []
 
     def is_inside(self, node: Node) -> bool:
-        """Whether it is one of several ops that make up a function of ours, such as var."""
-        return node in self.places and self._ops_in[self.places[node].call] > 1
+        """Whether it is within a function such as var, whose several slopes no student takes."""
+        return sum(other.op not in LINEAR for other in self._company(node)) > 1
 
     def is_hidden(self, node: Node, i: int) -> bool:
         """Whether this edge lies wholly within such a function."""
-        parent = self.places.get(node.parents[i])  # type: ignore[arg-type]
-        return parent is not None and node in self.places and parent.call is self.places[node].call
+        return self.is_inside(node) and node.parents[i] in self._company(node)
 
     def value(self, node: Node) -> str:
         """Its name, or else the expression that made it."""
@@ -45,11 +52,12 @@ class Wording(Phrases):
         made = ast.unparse(self.expression(node)) if node.op else "a leaf"
         unnamed = ancestors([node], lambda x: x is node or not self.scope.name_of(x))
         has_insides = any(
-            self.is_inside(x) for x in unnamed if x is node or not self.scope.name_of(x)
+            len(self._company(x)) > 1 for x in unnamed if x is node or not self.scope.name_of(x)
         )
-        if node.op and (has_insides or "..." in made):  # then the user's own words are better
-            place = self.places.get(node)
-            made = (place.text or f"line {place.line}") if place else f"{node.op.name}(...)"
+        if (place := self.places.get(node)) and (has_insides or "..." in made):
+            made = place.text or f"line {place.line}"  # the user's own words are better
+        elif node.op and made.count("...") > 1:
+            made = f"{node.op.name}(...)"
         return f"{name} = {made}" if (name := self.scope.name_of(node)) else made
 
     def size(self, n: int) -> str | None:

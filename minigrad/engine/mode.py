@@ -30,8 +30,8 @@ class Mode:
 
 
 mode = ContextVar("mode", default=Mode(True, None, None, None))  # noqa: B039 (never changed)
-# Whether we are inside a function that mg.grad or the like is differentiating.
-within_transform = ContextVar("within_transform", default=False)
+# Inside a function that mg.grad or the like is differentiating: "arrays" or "tensors", as given.
+within_transform = ContextVar("within_transform", default="")
 
 
 class Block:

@@ -176,5 +176,7 @@ def check(model, seed, mistake=None):
         names[name] = None
         return wrong if name == mistake else right
 
-    report = mg.check_gradient(f, lambda *x: by_hand(slip, *x), *point, argnums=range(len(point)))
+    report = mg.check_gradient(
+        f, lambda *x: by_hand(slip, *x), *point, edits=False, argnums=range(len(point))
+    )
     return report, list(names)

@@ -249,7 +249,7 @@ def test_a_method_that_means_something_else_to_an_array_is_refused(f):
         lambda a: (a * mg.tensor(X)).std(),
         lambda a: mg.contiguous(a).std(),
         lambda a: F.dropout(a, training=False).std(),
-        lambda a: mg.grad(lambda x: x.std())(a),
+        lambda a: mg.grad(lambda x: x.std(correction=1))(a),
         lambda a: a.transpose(1, 0) / a.max(),
         lambda a: a.max(keepdims=True),
         lambda a: nn.Sequential(nn.ReLU())(a),

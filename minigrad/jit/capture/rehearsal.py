@@ -65,8 +65,8 @@ class Rehearsal:
             self._refuse_leaks()
         for found in () if self._is_kept else self.tracer.tensors.inputs.values():
             if found.argument and not found.is_array:  # with other tensors, it may yet compile
-                same = f"{self.code.call(signature, found.argument)} == {self.code.bound(found.signature)}"
-                self.code.check(same)
+                now = self.code.call(signature, found.argument)
+                self.code.check(f"{now} == {self.code.bound(found.signature)}")
         for watch in self.around.watches.values():
             watch.write(self.code)
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import sys
+import traceback
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.errors import describe
+from minigrad.engine.errors import describe, is_ours, warn
+from minigrad.engine.mode import within_transform
 from minigrad.ops import identity, logic, reductions, softmax
 from minigrad.ops.op import Op
 from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling
@@ -194,6 +198,15 @@ def _deviations(
     """x − mean, the dims, and the degrees of freedom."""
     if isinstance(dim, bool):  # PyTorch's var(False)
         dim, unbiased = None, dim
+    if (
+        correction is unbiased is None
+        and within_transform.get() == "arrays"
+        and _is_a_method_call()
+    ):
+        warn(
+            "here the array has become a tensor, whose var and std divide by n − 1, where an"
+            " array's divide by n. Say which you mean, with ddof=0 or ddof=1"
+        )
     if correction is None:
         correction = 1 if unbiased is None else int(unbiased)
     elif unbiased is not None:
@@ -203,6 +216,14 @@ def _deviations(
         # Measured from one of their own, equal entries are exactly 0, however their mean rounds.
         x = x - identity.detach(x).amax(dim, True)
     return x - x.mean(dim, True), dim, max(_count(x, dim) - float(correction), 0)
+
+
+def _is_a_method_call() -> bool:
+    """And not one of mg.var(x), which means the same for an array as for a tensor."""
+    frames = itertools.takewhile(
+        is_ours, (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    )
+    return all(frame.f_globals["__name__"] != "minigrad.surface.functions" for frame in frames)
 
 
 def _picked(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Picked:
