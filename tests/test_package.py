@@ -1,5 +1,7 @@
 """The package as a whole: its docs and what it imports."""
 
+import itertools
+import linecache
 import re
 import runpy
 import subprocess
@@ -16,9 +18,12 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S |
 def test_the_docs_python_runs_and_prints_what_they_show(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text("utf-8"), {"__name__": "docs"}
+    numbers = itertools.count(1)
     assert len(BLOCK.findall(text)) == text.count("```python")
     for code, shown in BLOCK.findall(text):
-        exec(compile(code, page.name, "exec"), names)
+        name = f"<{page.name}, block {next(numbers)}>"  # with its source, as a notebook's cell has
+        monkeypatch.setitem(linecache.cache, name, (len(code), None, code.splitlines(True), name))
+        exec(compile(code, name, "exec"), names)
         printed = capsys.readouterr().out
         assert not shown or printed == shown
 

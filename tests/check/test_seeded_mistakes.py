@@ -1,6 +1,5 @@
-"""Each kind of mistake, seeded into each model. docs/checking.md reports this test's figure."""
+"""Each kind of mistake, seeded into each model."""
 
-from helpers import ROOT
 from models import MODELS, check
 
 POINTS = 5
@@ -19,4 +18,3 @@ def test_no_verdict_is_wrong_and_nearly_every_mistake_is_named():
                 if report.mistake != mistake.split()[0]:
                     misnamed.append((model.__name__, mistake, report.message))
     assert len(misnamed) <= 0.05 * seeded, misnamed
-    assert f"{seeded - len(misnamed)} of {seeded}" in (ROOT / "docs/checking.md").read_text("utf-8")

@@ -1,0 +1,46 @@
+"""Scores check_gradient on the students' programs: its verdicts, names, fixes and lines."""
+
+import importlib.util
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from student_programs import MODELS
+
+import minigrad as mg
+
+NAMES = {"pair": ["f", "by_hand"], "together": ["f"], "layer": ["forward", "backward"]}
+
+
+def checked(model: dict[str, Any], source: str) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "student.py")).write_text(source, "utf-8")
+        spec: Any = importlib.util.spec_from_file_location("student", path)
+        spec.loader.exec_module(program := importlib.util.module_from_spec(spec))
+        form = NAMES.get(model["form"])
+        given = [getattr(program, name) for name in form] if form else [program.Layer()]
+        return mg.check_gradient(*given, *program.make_args(), argnums=model["argnums"])
+
+
+def main() -> None:
+    right = sum(bool(checked(model, model["source"])) for model in MODELS)
+    print(f"right programs that match: {right} of {len(MODELS)}")
+    marks, seconds = [], []
+    for model in MODELS:
+        for slip in model["mistakes"]:
+            start = time.perf_counter()
+            report = checked(model, model["source"].replace(slip["old"], slip["new"]))
+            seconds.append(time.perf_counter() - start)
+            named, fixed = report.mistake not in (None, "unknown"), report.fix is not None
+            caught = (report.verdict, report.culprit) == ("mismatch", "by_hand")
+            marks.append((caught, named, fixed, named or fixed, report.line in slip["lines"]))
+    labels = "caught", "named", "fixed", "named or fixed", "placed"
+    for label, column in zip(labels, zip(*marks, strict=True), strict=True):
+        print(f"{label}: {sum(column)} of {len(column)}")
+    print(f"seconds: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")
+
+
+if __name__ == "__main__":
+    main()
