@@ -1,6 +1,6 @@
 """These cases are model-written: student-style NumPy backpropagation, seeded mistakes.
 
-Set 1 (blind): 14 models, 5 mistakes each. Data only; no coursework was copied.
+14 programs, with 5 mistakes each. Data only; no coursework was copied.
 A mistaken program is source.replace(old, new); "lines" are 1-based lines of that program.
 """
 

@@ -114,6 +114,8 @@ class Editor:
         alike = [name for name, other in self.numbers.items() if other == shape]
         if not isinstance(node, ast.Constant) or not isinstance(value, int):
             yield from ((0 if is_a_value else 1, name) for name in alike)
+        parts = [x for x in _expressions(node) if isinstance(x, ast.BinOp | ast.Call | ast.Name)]
+        yield from ((1, self.text(x)) for x in parts if x is not node)  # all else left out
         if is_a_value and shape:
             yield from (
                 (1, name) for name, other in self.numbers.items() if len(other) == len(shape)
@@ -150,6 +152,8 @@ class Editor:
                 yield from (text(x) for x in [*args, getattr(function, "value", None)] if x)
             case ast.Constant(bool(flag)):
                 yield str(not flag)
+            case ast.List(items):
+                yield from (f"[{', '.join(x)}]" for x in _swaps([text(x) for x in items]))
             case ast.Tuple(items):
                 is_bracketed = text(node).startswith("(") and node.col_offset < items[0].col_offset
                 swaps = (", ".join(x) for x in _swaps([text(x) for x in items]))

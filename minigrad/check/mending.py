@@ -8,11 +8,11 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from minigrad.check.edits import SIZES, Edit, Editor
-from minigrad.check.source import Event, Function, Student
+from minigrad.check.source import Event, Function, Student, size_of
 from minigrad.check.tolerance import quietly
 
 MOST_EDITS = 20_000
-PATIENCE = 20  # times as many lines as the formula ran, before an edit is taken never to end
+PATIENCE = 20  # times the lines, or the largest value, of the formula; more is taken never to end
 
 
 class Fix(NamedTuple):
@@ -56,10 +56,13 @@ def _in_order(student: Student, suspect: Event | None) -> Iterator[tuple[Functio
 
 
 def _works(student: Student, function: Function, edit: Edit, is_right: Callable[[], bool]) -> bool:
-    steps = iter(range(PATIENCE * student.steps + 1000))
+    steps, most = itertools.count(1), PATIENCE * student.steps + 1000
 
     def count(frame: FrameType, event: str, _: Any) -> None:
-        if next(steps, None) is None:
+        # A number that is squared in each round would soon make one line take for ever.
+        step = next(steps)
+        sizes = map(size_of, frame.f_locals.values()) if step % 8 == 0 else ()
+        if step > most or max(sizes, default=0) > PATIENCE * student.largest + 1000:
             raise Endless
 
     try:

@@ -83,7 +83,7 @@ class Reader(Onlooker):
         except Exception as error:
             if value is None:
                 raise
-            self.obstacle = self.obstacle or _line_that_raised(error)
+            self.obstacle = _line_that_raised(error) or self.obstacle or "f"
             failure = error
         if value is None or (isinstance(result, Tensor) and result.requires_grad):
             return result
@@ -118,6 +118,7 @@ class Reader(Onlooker):
         """It is known by its values, so it does not matter how it was written."""
         root, out = node_of(result), array_of(result)
         recent = ancestors([root], through=lambda node: node.born > root.born - 3 * MOST_STEPS)
+        recent = [node for node in recent if node in self.places or node is root]  # f's own
         inputs = [pair for node in recent for pair in zip(node.parents, node.inputs, strict=False)]
         alike = [(node, z) for node, z in inputs if node and z.shape == out.shape]
         ways = [(sigmoid, {}), *((softmax, {"axis": axis}) for axis in range(out.ndim))]

@@ -75,6 +75,9 @@ class GradientReport(Report):
     fix: str | None = None
     method: str = "autodiff"
 
+    def _title(self) -> str:
+        return self.verdict if self.fix and self.mistake == "unknown" else super()._title()
+
     def saying(self, message: str) -> "GradientReport":
         self.message = Printable(message)
         return self

@@ -77,7 +77,7 @@ class Student:
 
     def __init__(self, run: Callable[[], object]) -> None:
         self.events: list[Event] = []
-        self.steps, self._entries = 0, 0
+        self.steps = self.largest = self._entries = 0
         self._files: set[str] = set()
         codes: dict[CodeType, None] = {}
         self.traced(run, lambda frame, event, _: codes.setdefault(frame.f_code))
@@ -117,6 +117,7 @@ class Student:
 
     def _note(self, frame: FrameType, event: str, returned: Any) -> None:
         self.steps += 1
+        self.largest = max([self.largest, *map(size_of, frame.f_locals.values())])
         found = self._statements.get((frame.f_code.co_filename, frame.f_lineno))
         last = self._open.get(frame)
         is_same = last and frame.f_lineno in range(
@@ -159,6 +160,13 @@ class Student:
         finally:
             for array in sorted(arrays, key=lambda x: x.base is not None):  # a view after its base
                 array.flags.writeable = True
+
+
+def size_of(x: Any) -> int:
+    """An array's entries, a list's items, or a whole number's bits."""
+    if type(x) is int:
+        return x.bit_length()
+    return x.size if isinstance(x, np.ndarray) else len(x) if isinstance(x, list | tuple) else 0
 
 
 def targets_of(statement: ast.stmt) -> list[ast.expr]:

@@ -116,7 +116,7 @@ def _by_numpy(function: Any, name: str, args: Any, kwargs: dict[str, Any], obsta
                     " minigrad's ops (`a = a + t` for `a += t`), or to drop the gradient, .numpy()"
                     " or no_grad"
                 )
-            return tensor.numpy()
+            return (tensor.detach() if function in NO_GRADIENT else tensor).numpy()
         return x
 
     return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})
