@@ -21,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("minigrad")
 os.environ["MPLBACKEND"] = "agg"
+os.environ["OMP_NUM_THREADS"] = "1"  # for the workers of `-n auto`, which have a core each
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,7 @@ def run(tmp_path, monkeypatch):
     import matplotlib.pyplot as plt
 
     monkeypatch.chdir(tmp_path)
+    plt.close("all")  # any that an earlier test left open
 
     def run(name, *arguments, encoding="ascii"):
         monkeypatch.setattr("sys.argv", [name, *arguments])

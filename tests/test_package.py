@@ -21,7 +21,7 @@ def test_the_docs_python_runs_and_prints_what_they_show(page, capsys, tmp_path, 
     numbers = itertools.count(1)
     assert len(BLOCK.findall(text)) == text.count("```python")
     for code, shown in BLOCK.findall(text):
-        name = f"<{page.name}, block {next(numbers)}>"  # with its source, as a notebook's cell has
+        name = f"<{page.name} block {next(numbers)}>"  # with its source, as a notebook's cell has
         monkeypatch.setitem(linecache.cache, name, (len(code), None, code.splitlines(True), name))
         exec(compile(code, name, "exec"), names)
         printed = capsys.readouterr().out

@@ -22,6 +22,7 @@ from minigrad.engine.graph import Node
 from minigrad.notation.scope import Scope
 from minigrad.ops.op import Array
 
+RANDOM = "f is random: it changes from call to call. Draw its noise once, outside f."
 DIRECTIONS = 2  # random ones for the referee, for each array that it looks at
 MOST_ROWS = 8  # arrays that it looks at, those that differ first
 MOST_REPEATS = 3  # of f at the same point, to see whether it is random
@@ -31,6 +32,7 @@ class ByAutodiff:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names = problem, problem.names
         self.value, self.replay = problem.record(problem.point)
+        problem.settle()
         self.hands = problem.by_hand(problem.point)
         self.comparison = Comparison(self.replay, rtol_for(self.hands), self._auto_nearby)
         self.auto = self.comparison.auto
@@ -108,7 +110,7 @@ class ByAutodiff:
                 np.allclose(again, auto, 1e-9, 0, True)
                 for again, auto in zip(replay.run(), self.auto, strict=True)
             ):
-                return "f is random: it changes from call to call. Draw its noise once, outside f."
+                return RANDOM
         for name, auto in zip(self.names, self.auto, strict=True):
             if not np.isfinite(auto).all():
                 return f"Autodiff's gradient for {name} is not finite here; try another point."
@@ -211,15 +213,15 @@ class ByAutodiff:
         return estimate.contradicts(np.vdot(replay.run()[j], v))
 
     def _mismatch(self, wrong: dict[int, Array], options: Options) -> GradientReport:
-        comparison, nearby = self.comparison, self.problem.moved(3, 0.1)
-        there = attempts([lambda: self.problem.record(nearby)[1].run()])
-
-        def right_here(hands: Gradients) -> bool:
-            return all(map(self._is_near, hands, self.auto))
-
-        def right_there(hands: Gradients) -> bool:
-            return all(all(map(self._is_near, hands, autos)) for autos in there)
-
+        comparison, problem = self.comparison, self.problem
+        others = attempts(
+            [lambda x=x: (x, problem.record(x)[1].run()) for x in problem.elsewhere()]
+        )
+        tests = [
+            (point, functools.partial(self._are_near, autos))
+            for point, autos in [(problem.point, self.auto), *others]
+            if all(np.isfinite(auto).all() for auto in autos)
+        ]
         entries = {
             j: ~close(hand, self.auto[j], comparison.rtol, comparison.slack(j))
             if hand.shape == self.auto[j].shape
@@ -228,13 +230,15 @@ class ByAutodiff:
         }
         truths = functools.partial(Truths, self.replay, self.auto)
         named = functools.partial(self._diagnose, wrong)
-        tests = [(self.problem.point, right_here), (nearby, right_there)]
         found = Mismatch(self.hands, self.auto, entries, truths, named, tests)
         report = feedback(self.problem, found, options)
         if self.customs and self.table[1][-1] == "too noisy":
             doubt = f"Finite differences cannot vouch for {listed(self.customs)} here."
             return report.saying(f"{report.message} {doubt}")
         return report
+
+    def _are_near(self, autos: Gradients, hands: Gradients) -> bool:
+        return all(map(self._is_near, hands, autos))
 
     def _is_near(self, hand: Array, auto: Array) -> bool:
         slack = 1e-11 * (largest(auto) if largest(auto) > 1e-9 * self.size else self.size)
@@ -252,7 +256,7 @@ class ByAutodiff:
             problem, reader = copy.copy(self.problem), Reader(self.problem.as_arrays, fuse)
             problem.scope = None
             replay = problem.record(problem.point, reader)[1]
-            if fuse and not (reader.has_fused and all(map(self._is_near, replay.run(), self.auto))):
+            if fuse and not (reader.has_fused and self._are_near(self.auto, replay.run())):
                 continue
             comparison = copy.copy(self.comparison)
             comparison.slack(0)  # measured on the first graph, and kept

@@ -27,6 +27,7 @@ MOST_ROWS = 8
 class ByDifferences:
     def __init__(self, problem: Problem, obstacle: str | None) -> None:
         self.problem, self.obstacle = problem, obstacle or "f as it runs on arrays"
+        problem.settle()
         self.hands = problem.by_hand(problem.point)
         self.rtol = rtol_for(self.hands)
         self.measured = Differences(problem.plain, problem.point)
@@ -46,20 +47,24 @@ class ByDifferences:
 
     def _judge(self, options: Options) -> GradientReport:
         problem, measured = self.problem, self.measured
-        if not math.isfinite(measured.value) or measured.value != problem.plain(problem.point):
-            return GradientReport("inconclusive", "f is random, or is not finite here.")
+        if not math.isfinite(measured.value):
+            return GradientReport(
+                "inconclusive", "f is not finite here; try a point inside its domain."
+            )
         wrong = {
             j: self._wrong_entries(j)
             for j, hand in enumerate(self.hands)
             if not measured.agrees(j, hand, self.rtol)
         }
         if wrong:
-            nearby = problem.moved(3, 0.1)
-            elsewhere = attempts([lambda: Differences(problem.plain, nearby, few=True)])
-            tests = [
-                (problem.point, lambda hands: self._all_agree(measured, hands)),
-                (nearby, lambda hands: all(self._all_agree(x, hands) for x in elsewhere)),
-            ]
+            others = attempts(
+                [
+                    functools.partial(Differences, problem.plain, x, True)
+                    for x in problem.elsewhere()
+                ]
+            )
+            judges = [measured, *(x for x in others if math.isfinite(x.value))]
+            tests = [(x.point, functools.partial(self._all_agree, x)) for x in judges]
             truths = functools.partial(Truths, None, measured.slopes)
             named = functools.partial(self._diagnose, list(wrong))
             found = Mismatch(self.hands, measured.slopes, wrong, truths, named, tests)

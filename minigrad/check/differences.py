@@ -12,6 +12,7 @@ from minigrad.check.tolerance import EPS, Gradients, attempts, largest
 from minigrad.ops.op import Array
 
 STEPS = (1e-3, 1e-5, 1e-7)  # a shorter one is tried only if a kink or a sharp bend is too near
+NOISE_STEPS = (4e-7, 5e-7, 6e-7, 7e-7, 8e-7, 9e-7, 1e-6, 2e-6)  # long enough for float32 to feel
 MOST_ENTRIES, MOST_SECONDS = 2000, 5.0
 FEWEST_ENTRIES, DIRECTIONS = 4, 3  # of an array that is too large to measure entry by entry
 MARGIN = 4  # over the estimated error
@@ -25,7 +26,7 @@ class Differences:
         self.value = f(point)
         self.units = [np.maximum(abs(x), abs(x).mean() if x.any() else 1) for x in point]
         self.noise = self._noise()
-        each_entry = (time.perf_counter() - start) * 1.2  # its calls are about as many as those
+        each_entry = (time.perf_counter() - start) / 2  # an entry takes about half as many calls
         share = min(MOST_ENTRIES, MOST_SECONDS / each_entry) / sum(x.size for x in point)
         self.slopes, self.errors = ([np.full(x.shape, np.nan) for x in point] for _ in range(2))
         self.directions: list[list[tuple[Array, Estimate]]] = [[] for _ in point]
@@ -41,7 +42,7 @@ class Differences:
                 self.directions[j].append((v, self._along(j, v)))
 
     def _noise(self) -> float:
-        """How far rounding moves f. Over so short a step, f itself does not bend."""
+        """How far rounding moves f. Over so short a step, f itself hardly bends."""
 
         def at(k: int, step: float) -> float:
             parts = enumerate(zip(self.point, self.units, strict=True))
@@ -49,7 +50,8 @@ class Differences:
                 [x + step * u * tolerance.direction(k, x.shape, j) for j, (x, u) in parts]
             )
 
-        bends = attempts([lambda k=k: at(k, 3e-8) + at(k, -3e-8) - 2 * self.value for k in (1, 2)])
+        steps = enumerate(NOISE_STEPS, 1)
+        bends = attempts([lambda k=k, h=h: at(k, h) + at(k, -h) - 2 * self.value for k, h in steps])
         return largest(np.array(bends)) + 4 * EPS * abs(self.value)
 
     def _along(self, j: int, v: Array) -> Estimate:

@@ -199,7 +199,8 @@ class Editor:
             yield 2 if name == own else size, f"{own} {sign} {name}"
         if not is_a_term:
             return
-        counts = {n: f"{k}.shape[{i}]" for k, s in self.numbers.items() for i, n in enumerate(s)}
+        plainest_last = sorted(self.numbers.items(), key=lambda pair: -len(pair[0]))
+        counts = {n: f"{k}.shape[{i}]" for k, s in plainest_last for i, n in enumerate(s)}
         yield from ((1, f"{own} {sign} {count}") for count in counts.values() for sign in "/*")
         yield from ((1, f"{own} * {slope.format(name)}") for name in full for slope in SLOPES)
         for a, b in itertools.product(fitting, full):

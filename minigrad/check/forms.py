@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ def _of_one_function(task: Task) -> Task:
     def parts(*args: Any) -> Any:
         if not isinstance(result := task.f(*args), tuple | list) or len(result) < 2:
             raise TypeError("with no by_hand, f must return (loss, gradient)")
+        if len(result) == 2 and isinstance(result[0], dict):  # (grads, cost)
+            return result[1], result[0]
         return result[0], result[1] if len(result) == 2 else tuple(result[1:])
 
     return task._replace(f=lambda *args: parts(*args)[0], by_hand=lambda *args: parts(*args)[1])
@@ -65,32 +68,40 @@ def _of_a_layer(task: Task, out: Any) -> Task:
 def _of_an_object(layer: Any, args: Sequence[Any], argnums: Argnums | None) -> Task:
     """A copy does each run. Its W is checked too, if `backward` leaves a dW beside it."""
     trial, count = copy.deepcopy(layer), len(args)
+    names, before = argument_names(layer.forward, count), dict(_fields(trial))
     with quietly():
-        dout = _upstream(trial.forward(*_copies(args)))
-        takes_dout = bool(inspect.signature(trial.backward).parameters)
-        returned = trial.backward(*([copy.deepcopy(dout)] if takes_dout else []))
-    fields = {k: x for k, x in getattr(layer, "__dict__", {}).items() if _holds_floats(x)}
-    left = {k: x for k, x in getattr(trial, "__dict__", {}).items() if x is not None}
-    weights = {name: key for name in fields if (key := _key_for(name, left.keys() - {name}))}
+        if (out := trial.forward(*_copies(args))) is None:
+            raise TypeError(f"{type(layer).__name__}.forward must return its output")
+        dout = _upstream(out)
+        upstream = [dout] if inspect.signature(trial.backward).parameters else []
+        returned = trial.backward(*copy.deepcopy(upstream))
+    left = {key: x for key, x in _fields(trial).items() if x is not None}
+    # What forward sets is its cache, and no weight.
+    kept = [key for key, x in before.items() if left.get(key) is x and _is_all_floats(x)]
+    weights = {name: key for name in kept if (key := _key_for(name, left.keys() - {name}))}
+    weights |= {"params": "grads"} if "params" in kept and "grads" in left else {}
+    stored = {key: x for key, x in left.items() if any(key != y == key[1:] for y in names)}
+    chosen = _places(stored if returned is None else returned, args, names, argnums, True)
+    chosen = chosen if stored or returned is not None else []
 
     def forward(*values: Any) -> tuple[Any, Any]:
         own = copy.deepcopy(layer)
-        for name, value in zip(weights, values[count:], strict=True):
+        for (name, key), value in zip(weights.items(), values[count:], strict=True):
             setattr(own, name, value)
+            for gradient in filter(_is_an_array, trees.leaves(getattr(own, key, None))):
+                gradient[...] = 0  # an earlier backward may have added to it
         return own.forward(*values[:count]), own
-
-    names = argument_names(layer.forward, count)
-    chosen = [] if returned is None else _places(returned, args, names, argnums, True)
 
     def by_hand(*values: Any) -> Any:
         own = forward(*values)[1]
-        result = own.backward(*([copy.deepcopy(dout)] if takes_dout else []))
+        result = own.backward(*copy.deepcopy(upstream))
+        result = {key: getattr(own, key) for key in stored} if result is None else result
         grads = _arranged(result, chosen, args, names) if chosen else ()
         grads = (grads,) if len(chosen) == 1 and not isinstance(grads, tuple) else tuple(grads)
         return *grads, *(getattr(own, key) for key in weights.values())
 
     places = (*chosen, *range(count, count + len(weights)))
-    values = [*args, *(fields[name] for name in weights)]
+    values = [*args, *(_fields(layer)[name] for name in weights)]
     return Task(
         lambda *x: _weighed(forward(*x)[0], dout), by_hand, values, places, [*names, *weights]
     )
@@ -128,16 +139,32 @@ def _places(
     if argnums is not None:
         return positions(argnums, len(args))
     if isinstance(grads, dict):
-        named = [i for i, name in enumerate(names) if _key_for(name, grads)]
-        return named or [i for i, x in enumerate(args) if isinstance(x, dict)][:1] or [0]
+        return _places_of_keys(grads, args, names)
     given = as_arguments(args)
-    floats = [i for i, x in enumerate(given) if _holds_floats(x)]
+    floats = [i for i, x in enumerate(given) if isinstance(x, float) or _is_an_array(x)]
     if not by_shape or grads is None or not floats or isinstance(given[0], tuple | list | dict):
         return [0]
     shapes = [np.shape(g) for g in (grads if isinstance(grads, tuple | list) else [grads])]
-    remaining = iter(floats)
-    fitting = [next((i for i in remaining if given[i].shape == shape), None) for shape in shapes]
-    return floats[: len(shapes)] if None in fitting else fitting  # type: ignore[return-value]
+    choices = itertools.combinations(floats, len(shapes))
+    fitting = [list(x) for x in choices if [np.shape(given[i]) for i in x] == shapes]
+    leading = floats[: len(shapes)]
+    if len(fitting) > 1 and leading not in fitting:
+        raise ValueError(
+            f"the gradients fit the arguments {fitting[0]} or {fitting[1]}; pass argnums"
+        )
+    return fitting[0] if fitting else leading
+
+
+def _places_of_keys(grads: dict[Any, Any], args: Sequence[Any], names: list[str]) -> list[int]:
+    for i, x in enumerate(args):
+        if isinstance(x, dict) and any(_key_for(name, grads) is not None for name in x):
+            return [i]
+    keys = {i: key for i, name in enumerate(names) if (key := _key_for(name, grads))}
+    if unused := [key for key in grads if key not in keys.values()]:
+        raise ValueError(
+            f"{unused[0]!r} is the gradient of none of {names}; rename it, or pass argnums"
+        )
+    return list(keys) or [0]
 
 
 def _arranged(grads: Any, places: list[int], args: Sequence[Any], names: list[str]) -> Any:
@@ -157,8 +184,17 @@ def _key_for(name: Any, keys: Any) -> Any:
     return name if name in keys else next((k for k in keys if re.fullmatch(pattern, str(k))), None)
 
 
-def _holds_floats(x: Any) -> bool:
+def _fields(layer: Any) -> dict[str, Any]:
+    return getattr(layer, "__dict__", {})
+
+
+def _is_an_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype.kind == "f"
+
+
+def _is_all_floats(tree: Any) -> bool:
+    leaves = trees.leaves(tree)
+    return bool(leaves) and all(isinstance(x, float) or _is_an_array(x) for x in leaves)
 
 
 def _copies(args: Sequence[Any]) -> list[Any]:

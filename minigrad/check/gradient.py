@@ -3,12 +3,13 @@
 import contextlib
 import copy
 import math
+import random
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.autograd.tape import Argnums
-from minigrad.check.by_autodiff import ByAutodiff
+from minigrad.check.by_autodiff import RANDOM, ByAutodiff
 from minigrad.check.by_differences import ByDifferences
 from minigrad.check.differences import Differences
 from minigrad.check.feedback import Options
@@ -18,6 +19,8 @@ from minigrad.check.reading import Reader
 from minigrad.check.report import GradientReport, figure
 from minigrad.check.tolerance import attempts, quietly
 from minigrad.engine.errors import warn
+
+MOST_DRAWS = 50
 
 
 def check_gradient(
@@ -41,51 +44,70 @@ def check_gradient(
     if show not in ("verdict", "line", "fix"):
         raise ValueError(f'show must be "verdict", "line" or "fix", not {show!r}')
     with np.errstate(all="ignore"):
-        return _judged(Problem(*as_task(f, by_hand, args, argnums)), Options(show, edits))
+        problem = Problem(*as_task(f, by_hand, args, argnums))
+        try:
+            return _judged(problem, Options(show, edits))
+        finally:
+            problem.settle()
 
 
 class Reading(NamedTuple):
     """How f went on tensors."""
 
-    value: float | None  # None if it failed
+    other_value: float | None  # what it gave, if that is not what it gives for arrays
     is_faithful: bool  # whether autodiff then follows the function that f is on arrays
     obstacle: str | None
 
 
 def _judged(problem: Problem, options: Options) -> GradientReport:
-    if (value := _value_on_arrays(problem)) is None:
+    value = _value_on_arrays(problem)
+    if problem.runs_on_arrays and _is_random(problem):
+        return GradientReport("inconclusive", RANDOM)
+    if value is None:
         return ByAutodiff(problem).report(options)
     as_tensors = last = _read(problem, as_arrays=False)
     if not last.is_faithful:
         last = _read(problem, as_arrays=True)
     judge = ByAutodiff(problem) if last.is_faithful else ByDifferences(problem, last.obstacle)
-    if as_tensors.value is None or math.isclose(as_tensors.value, value, rel_tol=1e-9):
+    if as_tensors.other_value is None:
         return judge.report(options)
     verdict, released = Options("verdict", edits=False), copy.copy(problem)
     released.as_arrays = False
     if not judge.report(verdict) and (other := ByAutodiff(released).report(verdict)):
         warn(
-            f"f gives {figure(value)} for arrays but {figure(as_tensors.value)} for tensors, and"
-            " your gradient fits only the second. An array's var and std divide by n, and a"
-            " tensor's by n − 1; to mean that, write ddof=1"
+            f"f gives {figure(value)} for arrays but {figure(as_tensors.other_value)} for tensors,"
+            " and your gradient fits only the second. Some methods differ: an array's var and std,"
+            " for one, divide by n, and a tensor's by n − 1, as with ddof=1"
         )
         return other
     return judge.report(options)
 
 
 def _value_on_arrays(problem: Problem) -> float | None:
-    """None if autodiff is to judge in any case: f is for tensors, or is random or not finite."""
+    """None if autodiff is to judge in any case: f is for tensors, or is not finite."""
     try:
         with quietly():
-            first, second = problem.plain(problem.point), problem.plain(problem.point)
+            value = problem.plain(problem.point)
     except Exception:
         return None
     problem.runs_on_arrays = True
-    is_doubtful = first != second or not math.isfinite(first)
     with contextlib.suppress(Exception), quietly():
-        if is_doubtful and problem.record(problem.point):
+        if not math.isfinite(value) and problem.record(problem.point):
             return None
-    return first
+    return value
+
+
+def _is_random(problem: Problem) -> bool:
+    """A small dropout often gives one value twice. So if f draws, look for longer."""
+    states, values = set(), set()
+    with quietly():
+        for _ in range(2):
+            values.add(repr(problem.plain(problem.point)))
+            generator: Any = np.random.get_state(legacy=False)  # noqa: NPY002
+            states.add((generator["state"]["pos"], generator["state"]["key"][0], random.getstate()))
+        for _ in range(MOST_DRAWS if len(states) > 1 else 0):
+            values.add(repr(problem.plain(problem.point)))
+    return len(values) > 1
 
 
 def _read(problem: Problem, as_arrays: bool) -> Reading:
@@ -98,10 +120,11 @@ def _read(problem: Problem, as_arrays: bool) -> Reading:
             pairs += attempts([lambda: (problem.record(nearby)[0], problem.plain(nearby))])
     except Exception:
         return Reading(None, False, reader.obstacle)
-    is_faithful = all(np.isclose(a, b, 1e-9, 1e-13, equal_nan=True) for a, b in pairs)
+    rounding = 1000 * replay.rounding()
+    is_faithful = is_same = all(np.isclose(a, b, 1e-13, rounding, True) for a, b in pairs)
     problem.is_obstructed = bool(reader.obstacle)
     if is_faithful and reader.obstacle:  # the values are right, but the graph may have been cut
         measured = Differences(problem.plain, problem.point, few=True)
         agree = (measured.agrees(j, g, 1e-6) for j, g in enumerate(replay.run()))
         is_faithful = all(agree) and bool(replay.root)
-    return Reading(value, is_faithful, reader.obstacle)
+    return Reading(None if is_same else value, is_faithful, reader.obstacle)

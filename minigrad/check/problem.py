@@ -91,6 +91,20 @@ class Problem:
         result = f(*trees.refilled(self.chosen, (x.copy()[()] for x in point)))
         return float(result.item() if hasattr(result, "item") else result)
 
+    def settle(self) -> None:
+        """Run f on arrays at the point, in case it leaves values in a cache or on a model."""
+        with quietly(), contextlib.suppress(Exception):
+            if self.runs_on_arrays:
+                self.plain(self.point)
+
+    def elsewhere(self) -> list[Gradients]:
+        """Two more points: a near one, and one with other signs, where f may not be defined."""
+        parts = enumerate(self.scales)
+        return [
+            self.moved(3, 0.1),
+            [np.asarray(scale * direction(4, scale.shape, j)) for j, scale in parts],
+        ]
+
     def value(self, point: Gradients) -> float:
         return self.plain(point) if self.runs_on_arrays else self.record(point)[0]
 

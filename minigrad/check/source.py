@@ -8,7 +8,7 @@ import linecache
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,14 +145,17 @@ class Student:
 
     @contextlib.contextmanager
     def guarding_data(self) -> Iterator[None]:
-        """An edit could write to an array that the student's code only reads from outside."""
-        outer = []
+        """An edit could change what the student's code only reads: a global, or `self.X`."""
+        given = (x for event in self.events for x in event.variables.values())
+        outer = [x for x in given if hasattr(x, "__dict__")]  # an array argument is only a copy
         for found in self.functions:
             function = found.function
             outer += [function.__globals__.get(name) for name in found.code.co_names]
             with contextlib.suppress(ValueError):  # a variable that is not yet set
                 outer += [cell.cell_contents for cell in function.__closure__ or ()]
-        arrays = [x for x in trees.leaves(outer) if isinstance(x, np.ndarray) and x.flags.writeable]
+        held = _all_within(outer)
+        arrays = [x for x in held if isinstance(x, np.ndarray) and x.flags.writeable]
+        containers = [(x, x.copy()) for x in held if type(x) in (dict, list)]
         try:
             for array in arrays:
                 array.flags.writeable = False
@@ -160,6 +163,26 @@ class Student:
         finally:
             for array in sorted(arrays, key=lambda x: x.base is not None):  # a view after its base
                 array.flags.writeable = True
+            for now, then in containers:
+                items = (list(x.values() if type(x) is dict else x) for x in (now, then))
+                if len({tuple(map(id, x)) for x in items}) > 1:
+                    now.clear()
+                    (now.update if type(now) is dict else now.extend)(then)
+
+
+def _all_within(roots: list[Any]) -> list[Any]:
+    """These, their items and their attributes, to any depth, but not into modules or code."""
+    found = {id(x): x for x in roots}
+    for x in (waiting := list(found.values())):
+        if isinstance(x, dict | list | tuple):
+            inner = list(x.values() if isinstance(x, dict) else x)
+        else:
+            is_data = hasattr(x, "__dict__") and not isinstance(x, ModuleType | type | FunctionType)
+            inner = [vars(x)] if is_data else []
+        new = {id(y): y for y in inner if id(y) not in found and len(found) < MOST_EVENTS}
+        found |= new
+        waiting += new.values()
+    return waiting
 
 
 def size_of(x: Any) -> int:

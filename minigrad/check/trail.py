@@ -77,7 +77,7 @@ class Trail(NamedTuple):
         if self.first_wrong and self.first_wrong.statement.lineno == line:
             verb = "is the first that is not" if right else "is the first value that is wrong"
             parts.append(f"{self.name} (line {line}) {verb}")
-        return "; ".join(parts) + "." if parts else ""
+        return re.sub("^the ", "The ", "; ".join(parts)) + "." if parts else ""
 
 
 def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:

@@ -131,6 +131,89 @@ def test_the_forms_of_coursework():
     assert (before == X).all() and layer.dW is None
 
 
+def test_a_layer_that_has_been_used_or_keeps_its_gradients():
+    class Dense:
+        def __init__(self, slip):
+            self.params, self.grads, self.slip = [W.copy()], [np.ones(W.shape)], slip
+
+        def forward(self, inputs):
+            self.inputs = inputs
+            return inputs @ self.params[0]
+
+        def backward(self, dout):
+            self.grads[0] += self.slip[0] * self.inputs.T @ dout
+            self.dinputs = self.slip[1] * dout @ self.params[0].T
+
+    for slip, verdict in [((1, 1), True), ((2, 1), False), ((1, 2), False)]:
+        (layer := Dense(slip)).forward(X)
+        assert bool(check_gradient(layer, X, edits=False)) is verdict
+
+
+def test_which_arguments_the_gradients_are_for():
+    def line(w, b, X):
+        return ((X @ w + b) ** 2).sum(), 2 * X.T @ (X @ w + b), 2 * (X @ w + b).sum()
+
+    assert "for w and b is right" in check_gradient(line, v, 0.5, X).message
+    with pytest.raises(ValueError, match="pass argnums"):
+        check_gradient(lambda A, y, w: (y @ A @ w, y @ A), X[:3], v, v)
+    with pytest.raises(ValueError, match="'dbias' is the gradient of none"):
+        check_gradient(lambda w, b: w @ b, lambda w, b: {"dw": b, "dbias": w}, v, v)
+    assert check_gradient(lambda p, b: p["b"] @ b, lambda p, b: {"b": b}, {"b": v}, v + 1)
+
+
+def test_a_right_gradient_is_never_wrong_through_float32():
+    def f(x):
+        return np.array([math.tanh(entry) for entry in x], np.float32).sum()
+
+    for x in np.random.default_rng(0).normal(size=(100, 3)):
+        assert check_gradient(f, lambda x: 1 - np.tanh(x) ** 2, x).verdict != "mismatch"
+
+
+@pytest.mark.parametrize("tanh", [np.tanh, lambda x: np.array([math.tanh(y) for y in x])])
+def test_what_f_leaves_in_a_cache_is_an_array_at_the_point(tanh):
+    cache = {}
+
+    def f(x):
+        cache["a"] = tanh(x)
+        return cache["a"].sum()
+
+    assert check_gradient(f, lambda x: 1 - cache["a"] ** 2, v)
+    assert type(cache["a"]) is np.ndarray and cache["a"].tolist() == tanh(v).tolist()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-7, 0), (1, 1e10)])
+def test_the_two_readings_are_told_apart_at_any_scale(scale, offset):
+    assert check_gradient(lambda x: x.var() + offset, lambda x: 2 * (x - x.mean()) / 3, v * scale)
+
+
+def test_a_small_dropout_is_known_to_be_random():
+    def f(x):
+        return (x * (np.random.rand(3) < 0.9)).sum()  # noqa: NPY002
+
+    np.random.seed(0)  # noqa: NPY002
+    assert all("random" in check_gradient(f, np.ones_like, v).message for _ in range(30))
+
+
+def test_the_search_leaves_a_models_data_alone_and_offers_no_fix_that_needs_the_signs():
+    class Model:
+        def __init__(self):
+            self.X, self.y = abs(X), np.full(5, -0.5)
+
+        def loss(self, w):
+            return ((self.X @ w - self.y) ** 2).sum()
+
+        def grad(self, w):
+            y = self.y
+            r = self.X @ w
+            r -= y
+            return self.X.T @ np.abs(r)
+
+    model = Model()
+    report = check_gradient(model.loss, model.grad, v)
+    assert report.verdict == "mismatch" and "abs" not in (report.fix or "")
+    assert model.y.tolist() == [-0.5] * 5 and model.y.flags.writeable
+
+
 def test_gradients_in_a_dict():
     def f(x, w):
         return x.dot(w).sum()
