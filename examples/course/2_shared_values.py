@@ -70,7 +70,7 @@ def answer_1(x):
 
 
 def mark_1(answer):
-    return mg.check_gradient(lambda x: x * mg.sin(x), answer, 0.7)
+    return mg.check_gradient(lambda x: x * mg.sin(x), answer, 0.7, edits=False)
 
 
 print(mark_1(answer_1))

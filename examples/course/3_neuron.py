@@ -92,7 +92,9 @@ def mark_1(answer):
         q = mg.sigmoid(X @ w)
         return (-p * mg.log(q) - (1 - p) * mg.log(1 - q)).mean()
 
-    return mg.check_gradient(mean_loss, answer, mg.randn(3), mg.randn(12, 3), mg.rand(12))
+    return mg.check_gradient(
+        mean_loss, answer, mg.randn(3), mg.randn(12, 3), mg.rand(12), edits=False
+    )
 
 
 print(mark_1(answer_1))

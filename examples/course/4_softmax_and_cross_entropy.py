@@ -89,7 +89,7 @@ def mark_1(answer):
     def loss(W, x, p):
         return mg.softmax_cross_entropy(x @ W, p)
 
-    return mg.check_gradient(loss, answer, mg.randn(4, 3), mg.randn(4), gorilla)
+    return mg.check_gradient(loss, answer, mg.randn(4, 3), mg.randn(4), gorilla, edits=False)
 
 
 print(mark_1(answer_1))
@@ -105,7 +105,9 @@ def answer_2(z, r):
 
 
 def mark_2(answer):
-    return mg.check_gradient(lambda z, r: z.softmax(0) @ r, answer, mg.randn(4), mg.randn(4))
+    return mg.check_gradient(
+        lambda z, r: z.softmax(0) @ r, answer, mg.randn(4), mg.randn(4), edits=False
+    )
 
 
 print(mark_2(answer_2))

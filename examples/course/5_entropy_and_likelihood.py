@@ -66,7 +66,7 @@ def answer_1(p):
 
 
 def mark_1(answer):
-    return mg.check_gradient(lambda p: -(p * mg.log(p)).sum(), answer, np.array(p))
+    return mg.check_gradient(lambda p: -(p * mg.log(p)).sum(), answer, np.array(p), edits=False)
 
 
 print(mark_1(answer_1))
@@ -82,7 +82,7 @@ def answer_2(z, p):
 
 def mark_2(answer):
     return mg.check_gradient(
-        lambda z, p: info.kl_divergence(p, z.softmax(0)), answer, mg.randn(3), p
+        lambda z, p: info.kl_divergence(p, z.softmax(0)), answer, mg.randn(3), p, edits=False
     )
 
 

@@ -93,7 +93,9 @@ def answer_1(b, W, X):
 
 
 def mark_1(answer):
-    return mg.check_gradient(lambda b, W, X: mg.tanh(X @ W + b).sum(), answer, mg.randn(3), W, X)
+    return mg.check_gradient(
+        lambda b, W, X: mg.tanh(X @ W + b).sum(), answer, mg.randn(3), W, X, edits=False
+    )
 
 
 print(mark_1(answer_1))
@@ -108,7 +110,9 @@ def answer_2(x, A):
 
 
 def mark_2(answer):
-    return mg.check_gradient(lambda x, A: x @ A @ x, answer, mg.randn(4), mg.randn(4, 4))
+    return mg.check_gradient(
+        lambda x, A: x @ A @ x, answer, mg.randn(4), mg.randn(4, 4), edits=False
+    )
 
 
 print(mark_2(answer_2))

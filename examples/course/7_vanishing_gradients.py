@@ -74,7 +74,7 @@ def mark_1(answer):
             h = mg.tanh(w * h)
         return h
 
-    return mg.check_gradient(deep, answer, 0.8, 1.3)
+    return mg.check_gradient(deep, answer, 0.8, 1.3, edits=False)
 
 
 print(mark_1(answer_1))
@@ -90,7 +90,7 @@ def answer_2(h, w):
 
 
 def mark_2(answer):
-    return mg.check_gradient(lambda h, w: h + mg.tanh(w * h), answer, 0.8, 1.3)
+    return mg.check_gradient(lambda h, w: h + mg.tanh(w * h), answer, 0.8, 1.3, edits=False)
 
 
 print(mark_2(answer_2))

@@ -92,7 +92,7 @@ def answer_2(x):
 
 
 def mark_2(answer):
-    return mg.check_gradient(lambda x: x * mg.sigmoid(x), answer, 0.7)
+    return mg.check_gradient(lambda x: x * mg.sigmoid(x), answer, 0.7, edits=False)
 
 
 print(mark_2(answer_2))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import sys
-import traceback
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -220,10 +218,12 @@ def _deviations(
 
 def _is_a_method_call() -> bool:
     """And not one of mg.var(x), which means the same for an array as for a tensor."""
-    frames = itertools.takewhile(
-        is_ours, (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    )
-    return all(frame.f_globals["__name__"] != "minigrad.surface.functions" for frame in frames)
+    frame: Any = sys._getframe()
+    while frame and is_ours(frame):
+        if frame.f_globals["__name__"] == "minigrad.surface.functions":
+            return False
+        frame = frame.f_back
+    return True
 
 
 def _picked(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Picked:
