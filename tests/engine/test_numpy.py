@@ -5,6 +5,7 @@ import json
 import traceback
 from collections import deque, namedtuple
 
+import mpmath
 import numpy as np
 import pytest
 from helpers import array, assert_close, finite_differences, leaf, slope
@@ -113,7 +114,11 @@ def test_a_composed_ufunc_keeps_its_dtype_and_its_accuracy(function, dtype, rtol
     x = np.array([1e-30, 1e-9, 0.0999, 0.1001, 0.3, 0.5, 0.5 + 1e-7, 1 - 1e-7], dtype)
     found = function(leaf(x, dtype))
     assert found.dtype == dtype
-    assert_close(found, function(x), rtol)
+    expected = function(x)
+    if function is special.logit:  # an older SciPy loses digits near ½
+        with mpmath.workdps(50):
+            expected = [float(mpmath.log(p / (1 - p))) for p in map(mpmath.mpf, x.tolist())]
+    assert_close(found, expected, rtol)
 
 
 @pytest.mark.parametrize(
