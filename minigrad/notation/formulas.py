@@ -64,6 +64,14 @@ class Chained(ast.Mult):
     """The chain rule's own multiplication, which is always written out as ×."""
 
 
+class Hadamard(ast.Mult):
+    """a ⊙ b: the product of two arrays, entry by entry."""
+
+
+class Juxtaposed(ast.MatMult):
+    """AB: a product of matrices, written with no sign."""
+
+
 def symbol(name: str) -> ast.expr:
     """A name that stands for a value. A name in any other `ctx` is a function's."""
     return ast.Name(name, ast.Store())

@@ -9,7 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigrad.notation.figures import MOST_ENTRIES, constant, figure, figures, visible
-from minigrad.notation.formulas import Chained, Numbers, Partial, Subscripted, Total
+from minigrad.notation.formulas import (
+    Chained,
+    Hadamard,
+    Juxtaposed,
+    Numbers,
+    Partial,
+    Subscripted,
+    Total,
+)
 from minigrad.notation.printing import ATOM, PRODUCT, SIGNED, Printed, Text
 
 SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
@@ -33,6 +41,7 @@ SYMBOLS = {
     "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "−": "{-}", "×": r"{\times}",
     "·": r"{\cdot}", "∂": r"\partial ", "²": "{}^2", "³": "{}^3", "…": r"\dots ",
     "ᵀ": r"{}^\top ", "⟨": r"\langle ", "⟩": r"\rangle ", "≤": r"\le ", "≥": r"\ge ",
+    "⊙": r"\odot ", "∗": r"\ast ", "⋆": r"\star ", "√": r"\surd ", "→": r"\to ",
 }  # fmt: skip
 
 
@@ -59,6 +68,7 @@ class Latex(Text):
     SIGNS: ClassVar[dict[type, str]] = {
         **Text.SIGNS, ast.Sub: " - ", ast.Mult: r" \cdot ", Chained: r" \times ", ast.USub: "-",
         ast.MatMult: r" \mathbin{@} ", ast.Mod: r" \bmod ", ast.LtE: r" \le ", ast.GtE: r" \ge ",
+        Hadamard: r" \odot ", Juxtaposed: r"\,",
     }  # fmt: skip
     BRACKETS, ELLIPSIS = r"\left({}\right)", r"\dots "
 

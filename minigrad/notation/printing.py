@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from minigrad.notation.figures import constant, figures, visible
-from minigrad.notation.formulas import Chained, Numbers, Partial, Subscripted, Total
+from minigrad.notation.formulas import (
+    Chained,
+    Hadamard,
+    Juxtaposed,
+    Numbers,
+    Partial,
+    Subscripted,
+    Total,
+)
 
 # How tightly each kind of expression holds together.
 COMPARISON, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
@@ -18,7 +26,7 @@ class Text:
     SIGNS: ClassVar[dict[type, str]] = {
         ast.Add: " + ", ast.Sub: " − ", ast.Mult: "·", Chained: " × ", ast.MatMult: " @ ",
         ast.Mod: " mod ", ast.USub: "−", ast.Eq: " = ", ast.Lt: " < ", ast.Gt: " > ",
-        ast.LtE: " ≤ ", ast.GtE: " ≥ ",
+        ast.LtE: " ≤ ", ast.GtE: " ≥ ", Hadamard: " ⊙ ", Juxtaposed: " ",
     }  # fmt: skip
     BRACKETS, ELLIPSIS = "({})", "…"
 

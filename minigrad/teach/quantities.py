@@ -34,6 +34,7 @@ class Quantity:
     params: dict[str, Any] = field(default_factory=dict)
     inputs: list[Quantity] = field(default_factory=list)
     about: str = ""  # what a constant with no name is, as far as we can tell
+    label: str = ""  # the layer that made it, such as "fc1: Linear"
 
     @property
     def inline(self) -> bool:

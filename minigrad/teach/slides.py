@@ -26,6 +26,7 @@ class Slide(NamedTuple):
     edges: Sequence[tuple[Quantity, int]] = ()  # each is a value, and which of its inputs
     completes: bool = True
     anomaly: str = ""
+    inner: Sequence["Slide"] = ()  # if the step is a whole layer, the slides of its ops
 
 
 def forward_slides(working: Working, excerpt: Excerpt) -> Iterator[Slide]:
