@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -12,10 +13,12 @@ import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
+from minigrad.engine.graph import now
 from minigrad.engine.interrupts import finish
 from minigrad.engine.state import array_of, clear_grads
 from minigrad.engine.tensor import Tensor, TensorLike, wrap
 from minigrad.engine.updates import replace_data
+from minigrad.nn.calls import note
 from minigrad.ops.identity import cast, detach
 from minigrad.surface.devices import Device, dtype_among
 
@@ -71,7 +74,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        start, result = now(), self.forward(*args, **kwargs)
+        note(result, (start, type(self), weakref.ref(self)))  # lets explain say "fc1: Linear"
+        return result
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
