@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.engine.errors import callers_frame, is_ours
 from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
+from minigrad.notation.likeness import Likeness, likeness
 from minigrad.ops.op import Array
 
 T = TypeVar("T")
@@ -22,7 +23,8 @@ class Scope:
     def __init__(self, frame: FrameType | None) -> None:
         self._nodes: dict[Node, str] = {}
         self._tensors: dict[int, str] = {}
-        self._plain: list[tuple[str, Any]] = []
+        self._plain: list[tuple[str, Array]] = []
+        self._labels: list[tuple[str, Array]] = []
         variables = {**frame.f_locals} if frame else {}
         for name, x in frame.f_globals.items() if frame else ():
             variables.setdefault(name, x)
@@ -34,6 +36,7 @@ class Scope:
                 self._tensors.setdefault(id(x._data), name)
                 if x._node:
                     self._nodes.setdefault(x._node, name)
+                self._labels.append((x.name or name, x._data))
             elif isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
                 self._plain.append((name, x))
 
@@ -58,6 +61,11 @@ class Scope:
             if np.shape(x) == value.shape and np.array_equal(np.asarray(x, dtype), value)
         }
         return next(iter(matches.values())) if len(matches) == 1 else None
+
+    def likeness_of(self, value: Array) -> Likeness | None:
+        """As Kᵀ or 1 − y. A tensor is known this way only as labels, which are copied too."""
+        tensors = self._labels if value.dtype.kind in "iu" else []
+        return likeness(value, tensors) or likeness(value, self._plain)
 
 
 def callers_scope() -> Scope:

@@ -14,14 +14,15 @@ import numpy as np
 
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node, newest_first, nodes_of
-from minigrad.engine.origins import origin_of
+from minigrad.engine.origins import MOST_ENTRIES, Origin, origin_of
 from minigrad.engine.tensor import Tensor
 from minigrad.notation.formulas import instantiate, number, symbol
 from minigrad.notation.phrases import Made, Phrases
 from minigrad.ops import arithmetic, losses
-from minigrad.ops.op import Array, Op
+from minigrad.ops.op import Array, Elementwise, Op
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+MOST_MENTIONS, MOST_UNNAMED_STEPS = 8, 4  # in a constant that is written out
 
 
 @dataclass(eq=False, repr=False)
@@ -128,18 +129,46 @@ class Graph:
         return "a constant with no name"
 
     def _constant(self, source: Node | None, array: Array) -> Quantity:
-        name = self.phrases.name(source, array)
-        known = self._constants[name or source or id(array)]
-        for value in known[-1:]:
-            if value.array is array or np.array_equal(value.array, array, equal_nan=True):
-                return value
-        known.append(value := Quantity(array, name or "", bool(name)))
-        if not name and (origin := origin_of(source, array)):
+        if name := self.phrases.name(source, array):
+            return self._named(name, array)
+        known = self._constants[source or id(array)]
+        if known and _same(known[-1].array, array):
+            return known[-1]
+        known.append(value := Quantity(array))
+        if origin := origin_of(source, array):
             self._link(value, origin)
+            if _reads_well(value, origin):
+                return value
+            value.op, value.params, value.inputs = None, {}, []
+        known[-1] = self._recognised(source, array) or value
+        return known[-1]
+
+    def _recognised(self, source: Node | None, array: Array) -> Quantity | None:
+        """A constant with no history, written in terms of a named array that it is like."""
+        scope = self.phrases.scope
+        is_mask = (source or array).dtype.kind == "b"
+        if is_mask or scope.name_of_tensor(None, array.base):
+            return None
+        if not (like := scope.likeness_of(array)):
+            return None
+        value = self._named(like.name, like.array.astype(array.dtype))
+        for op, numbers, params in like.steps:
+            inputs = [*(Quantity(array.dtype.type(x)) for x in numbers), value]
+            out = op(*(x.array for x in inputs), **params)
+            value = Quantity(out, op=op, params=params, inputs=inputs)
+        value.array = array
         return value
 
+    def _named(self, name: str, array: Array) -> Quantity:
+        known = self._constants[name]
+        if not (known and _same(known[-1].array, array)):
+            known.append(Quantity(array, name, True))
+        return known[-1]
+
     def _name_all(self) -> None:
-        constants = [x for known in self._constants.values() for x in known if not x.inline]
+        used = {x for value in self.values for y in value.inputs for x in y.mentions()}
+        known = dict.fromkeys(itertools.chain(*self._constants.values()))
+        constants = [x for x in known if x in used]
         everything = constants + self.values
         uses, seen = Counter(x.name for x in everything), Counter[str]()
         for x in everything:
@@ -155,6 +184,19 @@ class Graph:
         self.loss.name = self.loss.name or ("" if "L" in taken else "L")
         for x in everything:
             x.name = x.name or next(results if x.op else leaves if x.node else fixed)
+
+
+def _same(a: Array, b: Array) -> bool:
+    return a is b or np.array_equal(a, b, equal_nan=True)
+
+
+def _reads_well(value: Quantity, origin: Origin) -> bool:
+    """Whether to write a constant out: if it is in the user's names, or is a little arithmetic."""
+    names = list(value.mentions())
+    if 0 < len(names) <= MOST_MENTIONS and all(x.named for x in names):
+        return True
+    is_small = value.array.size <= MOST_ENTRIES and origin.steps <= MOST_UNNAMED_STEPS
+    return is_small and isinstance(value.op, Elementwise)
 
 
 def _is_maximum(shift: Array, x: Array) -> bool:
