@@ -60,6 +60,13 @@ class Total(ast.expr):
         self.index, self.body = index, body
 
 
+class Norm(ast.expr):
+    """‖x‖."""
+
+    def __init__(self, of: ast.expr) -> None:
+        self.of = of
+
+
 class Chained(ast.Mult):
     """The chain rule's own multiplication, which is always written out as ×."""
 
@@ -70,6 +77,10 @@ class Hadamard(ast.Mult):
 
 class Juxtaposed(ast.MatMult):
     """AB: a product of matrices, written with no sign."""
+
+
+class Scaled(Juxtaposed):
+    """2A: a number times whatever follows, which so needs no brackets."""
 
 
 def symbol(name: str) -> ast.expr:

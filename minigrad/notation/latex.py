@@ -13,6 +13,7 @@ from minigrad.notation.formulas import (
     Juxtaposed,
     Numbers,
     Partial,
+    Scaled,
     Subscripted,
     Total,
 )
@@ -34,9 +35,13 @@ class Latex(Text):
     SIGNS: ClassVar[dict[type, str]] = {
         **Text.SIGNS, ast.Sub: " - ", ast.Mult: r" \cdot ", Chained: r" \times ", ast.USub: "-",
         ast.MatMult: r" \mathbin{@} ", ast.Mod: r" \bmod ", ast.LtE: r" \le ", ast.GtE: r" \ge ",
-        Hadamard: r" \odot ", Juxtaposed: r"\,",
+        Hadamard: r" \odot ", Juxtaposed: r" \cdot ", Scaled: r" \cdot ",
     }  # fmt: skip
-    BRACKETS, ELLIPSIS = r"\left({}\right)", r"\dots "
+    BRACKETS, BARS, ELLIPSIS = r"\left({}\right)", r"\left\|{}\right\|", r"\dots "
+    NO_SIGN = " "
+    RAISED: ClassVar[dict[str, str]] = {
+        "T": r"{{{}}}^\top ", "I": "{{{}}}^{{-1}}", "IT": r"{{{}}}^{{-\top}}",
+    }  # fmt: skip
 
     def name(self, name: str) -> str:
         return typeset_name(name)
@@ -83,10 +88,10 @@ class Latex(Text):
             return rf"-\frac{{{self(above.operand)}}}{{{self(below)}}}", SIGNED
         return rf"\frac{{{self(above)}}}{{{self(below)}}}", PRODUCT
 
-    def Attribute(self, node: ast.Attribute) -> Printed:
-        if node.attr == "T":
-            return rf"{{{self(node.value, ATOM)}}}^\top ", ATOM
-        return super().Attribute(node)
+    def Call(self, node: ast.Call) -> Printed:
+        if getattr(node.func, "id", "") == "sqrt" and len(node.args) == 1:
+            return rf"\sqrt{{{self(node.args[0])}}}", ATOM
+        return super().Call(node)
 
 
 latex = Latex()

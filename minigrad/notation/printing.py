@@ -1,6 +1,7 @@
 """Formulas as a textbook prints them, in plain text."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -9,8 +10,10 @@ from minigrad.notation.formulas import (
     Chained,
     Hadamard,
     Juxtaposed,
+    Norm,
     Numbers,
     Partial,
+    Scaled,
     Subscripted,
     Total,
 )
@@ -26,9 +29,12 @@ class Text:
     SIGNS: ClassVar[dict[type, str]] = {
         ast.Add: " + ", ast.Sub: " − ", ast.Mult: "·", Chained: " × ", ast.MatMult: " @ ",
         ast.Mod: " mod ", ast.USub: "−", ast.Eq: " = ", ast.Lt: " < ", ast.Gt: " > ",
-        ast.LtE: " ≤ ", ast.GtE: " ≥ ", Hadamard: " ⊙ ", Juxtaposed: " ",
+        ast.LtE: " ≤ ", ast.GtE: " ≥ ", Hadamard: " ⊙ ", Juxtaposed: "·", Scaled: "·",
     }  # fmt: skip
-    BRACKETS, ELLIPSIS = "({})", "…"
+    BRACKETS, BARS, ELLIPSIS = "({})", "‖{}‖", "…"
+    NO_SIGN = ""
+    # A transpose, an inverse, and both.
+    RAISED: ClassVar[dict[str, str]] = {"T": "{}ᵀ", "I": "{}⁻¹", "IT": "{}⁻ᵀ"}
 
     def __call__(self, tree: ast.AST, at_least: int = COMPARISON) -> str:
         text, hold = getattr(self, type(tree).__name__)(tree)
@@ -67,6 +73,9 @@ class Text:
     def Total(self, node: Total) -> Printed:
         return f"Σ_{node.index} {self(node.body, PRODUCT)}", SIGNED
 
+    def Norm(self, node: Norm) -> Printed:
+        return self.BARS.format(self(node.of)), ATOM
+
     def UnaryOp(self, node: ast.UnaryOp) -> Printed:
         return self.SIGNS[ast.USub] + self(node.operand, PRODUCT), SIGNED
 
@@ -86,6 +95,8 @@ class Text:
         right = self(node.right, POWER if _mixed(node, node.right) else PRODUCT)
         if type(node.op) is ast.Mult and self.abuts(node.left, left, right):
             sign = ""
+        if isinstance(node.op, Juxtaposed) and _reads_apart(node.left, node.right):
+            sign = self.NO_SIGN
         return left + sign + right, SIGNED if left.startswith(self.SIGNS[ast.USub]) else PRODUCT
 
     def abuts(self, first: ast.expr, left: str, right: str) -> bool:
@@ -118,7 +129,9 @@ class Text:
 
     def Attribute(self, node: ast.Attribute) -> Printed:
         owner = self(node.value, ATOM)
-        return f"{owner}ᵀ" if node.attr == "T" else f"{owner}.{self.function(node.attr)}", ATOM
+        if node.attr in self.RAISED:
+            return self.RAISED[node.attr].format(owner), ATOM
+        return f"{owner}.{self.function(node.attr)}", ATOM
 
     def Subscript(self, node: ast.Subscript) -> Printed:
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
@@ -138,10 +151,27 @@ class Text:
 def _mixed(product: ast.BinOp, factor: ast.expr) -> bool:
     if isinstance(product.op, Chained):
         return False
+    if isinstance(factor, ast.BinOp) and isinstance(product.op, Scaled):
+        return isinstance(factor.op, ast.Div)
     if isinstance(factor, ast.BinOp):
         regroups = factor is product.right and isinstance(product.op, ast.Mod)
         return regroups or type(factor.op) is not type(product.op)
     return isinstance(factor, Partial) and not isinstance(product.op, ast.MatMult)
+
+
+def _reads_apart(left: ast.expr, right: ast.expr) -> bool:
+    """Whether two factors can be told apart with no sign between them, as in 2XᵀW₁ but not lrW."""
+    while isinstance(left, ast.BinOp) and isinstance(left.op, Juxtaposed):
+        left = left.right
+    while isinstance(right, ast.BinOp) and isinstance(right.op, Juxtaposed | ast.Pow):
+        right = right.left
+    right = right.value if isinstance(right, ast.Attribute) else right
+    if isinstance(right, ast.Call | ast.Constant):
+        return False
+    if isinstance(left, ast.Attribute):
+        return True
+    names = [x.id for x in (left, right) if isinstance(x, ast.Name)]
+    return all(re.fullmatch(r".[\d₀-₉\u0300-\u036f]*", name) for name in names)
 
 
 text = Text()

@@ -12,12 +12,12 @@ import sympy
 from minigrad.notation.formulas import Chained, Partial, Subscripted, joined, symbol
 from minigrad.ops.families import OVER_CLASSES
 from minigrad.ops.op import Elementwise
-from minigrad.teach.links import Link, downstream, links_from
+from minigrad.teach.links import Link, links_from
 from minigrad.teach.quantities import Quantity
 from minigrad.teach.slides import Line
 from minigrad.teach.symbolic import algebra
 from minigrad.teach.symbolic.entries import AXES, Entries, at, long_axes
-from minigrad.teach.symbolic.vocabulary import Expr, as_tree, evaluate
+from minigrad.teach.symbolic.vocabulary import Expr, as_tree, evaluate, with_sympys_tanh, withheld
 from minigrad.teach.working import Working
 
 CHECKED = 16  # entries of the gradient that are held to autodiff
@@ -26,15 +26,8 @@ OF = [sympy.Dummy(f"of{k}") for k in range(len(AXES))]  # the indices above the 
 
 
 class Derivative:
-    def __init__(self, working: Working, w: Quantity, limit: int) -> None:
+    def __init__(self, working: Working, w: Quantity, path: list[Quantity], limit: int) -> None:
         graph, self.w = working.graph, w
-        if (count := len(path := downstream(w, graph.values))) > limit:
-            raise NotImplementedError(
-                f"there are {count:,} ops from {w.name} to {graph.loss.name}, and derive's limit is"
-                f" {limit}. Pass a larger limit=, or derive the gradient of a later value"
-            )
-        if not np.isfinite(working.grads[w]).all() or not w.array.size:
-            raise ValueError(f"autodiff has no finite gradient for {w.name} to check a formula by")
         links = links_from(w, graph, limit)
         self.entries = Entries(_symbols(graph.values, w, path), graph.values, {w, *path})
         self.varying = {sympy.Symbol(x.name) for x in (w, *path)}
@@ -60,6 +53,8 @@ class Derivative:
         gradient = Partial(symbol(graph.loss.name), self._tree(w, self.indices))
         forms = [self._product_tree(links, free), self.as_tree(self.result)]
         last = (gradient, *(form for form in forms if form))
+        self.result, self.product = map(with_sympys_tanh, (self.result, self.product))
+        self.factors = [(of, by, with_sympys_tanh(slope)) for of, by, slope in self.factors]
         self.lines = [*self.lines[: None if len(links) > 1 else 0], last, *self.entries.remarks]
 
     def _pulled(self, link: Link, g: Expr) -> Expr:
@@ -195,11 +190,7 @@ class Derivative:
         eps = max(np.finfo(value.array.dtype).eps for value in working.graph.values)
         allowed = eps**0.5 * abs(auto).max() + 1000 * eps * size
         if not (abs(found - auto[place]) <= allowed).all() or not np.isfinite(size).all():
-            raise NotImplementedError(
-                f"the textbook formula for {self.w.name} does not give autodiff's numbers here, so"
-                " derive withholds it. A hook, a tie, an ignored label, or a value that has"
-                " rounded to 0 or 1 can do that; try another point"
-            )
+            raise withheld(self.w.name)
 
 
 def _symbols(values: Sequence[Quantity], w: Quantity, path: Sequence[Quantity]) -> set[Quantity]:

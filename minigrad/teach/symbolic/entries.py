@@ -53,8 +53,8 @@ def _class_index(array: Array, axis: int) -> int | None:
 def cannot(value: Quantity, why: str = "") -> NotImplementedError:
     assert value.op
     return NotImplementedError(
-        f"derive cannot write {why or value.op.name} in index form (at {value.name}). It covers"
-        " elementwise ops, sums, products and softmax; mg.explain covers every op"
+        f"derive cannot write {why or value.op.name} in index form (at {value.name}). That covers"
+        " elementwise ops, sums, products and softmax"
     )
 
 

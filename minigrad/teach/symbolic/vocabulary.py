@@ -16,7 +16,9 @@ from minigrad.ops.sigmoids import sigmoid
 Expr: TypeAlias = Any
 
 FUNCTIONS = {
-    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "sign")},
+    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos", "sign")},
+    # SymPy's own tanh asks whether its argument is real, which doubles in cost at each nesting.
+    "tanh": (_tanh := sympy.Function("tanh")),
     "sigmoid": (_sigmoid := sympy.Function("sigmoid")),
     "abs": sympy.Abs,
     "maximum": sympy.Max,
@@ -67,6 +69,10 @@ def read(formula: str, names: Mapping[str, Callable[[], Expr]], **functions: Any
                 return names[node.id]()
             case ast.UnaryOp():
                 return -value(node.operand)
+            case ast.BinOp(op=ast.MatMult()):
+                return functions["matmul"](value(node.left), value(node.right))
+            case ast.Attribute():
+                return functions[node.attr](value(node.value))
             case ast.BinOp():
                 return OPERATORS[type(node.op)](value(node.left), value(node.right))
             case ast.Compare():
@@ -74,6 +80,20 @@ def read(formula: str, names: Mapping[str, Callable[[], Expr]], **functions: Any
         return (FUNCTIONS | functions)[node.func.id](*map(value, node.args))
 
     return value(ast.parse(formula, mode="eval").body)
+
+
+def with_sympys_tanh(expr: Expr) -> Expr:
+    """For a finished formula, so that SymPy can evaluate it."""
+    with sympy.evaluate(False):
+        return expr.replace(_tanh, sympy.tanh)
+
+
+def withheld(name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"the textbook formula for {name} does not give autodiff's numbers here, so derive"
+        " withholds it. A hook, a tie, an ignored label, or a value that has rounded to 0 or 1"
+        " can do that; try another point"
+    )
 
 
 def evaluate(expr: Expr, known: Mapping[Expr, Array], sizes: bool = False, depth: int = 1) -> Array:

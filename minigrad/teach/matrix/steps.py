@@ -1,0 +1,248 @@
+"""One op on whole arrays: its result, and each input's share of the gradient.
+
+Most ops are read from their own formulas. Those that move entries about are written here.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import sympy
+
+from minigrad.engine.backward import broadcast_axes
+from minigrad.ops import indexing, linalg, piecewise, products, reductions
+from minigrad.ops.families import REDUCTION
+from minigrad.ops.op import Elementwise, Shape, Variadic
+from minigrad.ops.shapes import permute, reshape
+from minigrad.teach.matrix import algebra, terms
+from minigrad.teach.matrix.algebra import reshaped, total
+from minigrad.teach.matrix.terms import Name, Term, filled, is_a, shape_of
+from minigrad.teach.quantities import Quantity
+from minigrad.teach.symbolic.vocabulary import FUNCTIONS, Expr, exact, read
+
+PRODUCTS = (products.matmul, products.matvec, products.vecmat, products.linear)
+WHOLE_ARRAYS = (*PRODUCTS, products.dot, linalg.solve, linalg.inv, linalg.logabsdet)
+
+
+class Step:
+    """`letter` gives a formula a name, such as q for a softmax."""
+
+    def __init__(
+        self, value: Quantity, operands: list[Expr], letter: Callable[[str, Expr], Name]
+    ) -> None:
+        assert value.op
+        self.value, self.op, self.params, self.letter = value, value.op, value.params, letter
+        self.shape, self.shapes = value.array.shape, [x.array.shape for x in value.inputs]
+        self.operands = operands
+        if self.op in WHOLE_ARRAYS or isinstance(self.op, Variadic):  # these do not broadcast
+            self.operands = list(map(filled, operands, self.shapes))
+        # The shape that it works on, and the axes that it works along.
+        self.within = self.shapes[0] if "axis" not in self.params else self._broadcast()
+        self.axes = tuple(np.atleast_1d(self.params.get("axis", 1)).tolist())
+
+    def _broadcast(self) -> Shape:
+        return self.shape if isinstance(self.op, Variadic) else np.broadcast_shapes(*self.shapes)
+
+    def definition(self) -> Expr:
+        x, shape = self.operands[0], self.shapes[0]
+        if self._only_reshapes():
+            return reshaped(x, shape, self.shape)
+        if self.op is permute:
+            return _permuted(filled(x, shape), self.params["axes"])
+        if self.op is indexing.index:
+            return self._indexed()
+        if self.op is indexing.cat:
+            return Term("cat", self.shape, *self.operands, params=(self.params["axis"],))
+        if self.op is products.einsum:
+            return _einsum(self.operands, self.params["terms"], self.params["result"], self.shape)
+        formula = "norm(x)" if self._is_length() else self.op.formula
+        return reshaped(self._read(formula), self._unreduced_shape(), self.shape)
+
+    def share(self, i: int, g: Expr, out: Expr) -> Expr:
+        """Input i's share of the gradient g, in that input's shape."""
+        shape = self.shapes[i]
+        if self._only_reshapes():
+            return reshaped(g, self.shape, shape)
+        if self.op is permute:
+            return _permuted(filled(g, self.shape), tuple(np.argsort(self.params["axes"]).tolist()))
+        if self.op is indexing.index:
+            return self._scattered(g)
+        if self.op is indexing.cat:
+            key = indexing.along(self.params["axis"], slice(*self.params["edges"][i : i + 2]))
+            return Term("index", shape, filled(g, self.shape), params=key) if shape_of(g) else g
+        if self.op is products.einsum:  # the gradient and this input trade places
+            operands, letters = list(self.operands), list(self.params["terms"])
+            operands[i], letters[i], own = filled(g, self.shape), self.params["result"], letters[i]
+            if not set(own) <= set("".join(letters)):
+                raise self._cannot()
+            return _einsum(operands, letters, own, shape)
+        rule = self.op.rules[0 if isinstance(self.op, Variadic) else i]
+        if not rule:
+            raise self._cannot()
+        formula = "g * x / out" if self._is_length() else rule.formula
+        if self.op is piecewise.relu and isinstance(out, Name):
+            formula = "x > 0" if isinstance(self.operands[0], Name) else "out > 0"  # the same mask
+        if isinstance(self.op, Elementwise):
+            return _summed(g * self._read(formula, out=out), self.shape, shape)
+        g, out = (reshaped(x, self.shape, self._unreduced_shape()) for x in (g, out))
+        if self.op not in WHOLE_ARRAYS:
+            return _summed(self._read(formula, g=g, out=out), self.within, shape)
+        is_bias = self.op is products.linear and i == 2
+        share = g if is_bias else self._read(formula, g=filled(g, self.shape), out=out)
+        full = self.shape if is_bias else np.broadcast_shapes(shape_of(share), shape)
+        return _summed(share, full, shape)
+
+    def _only_reshapes(self) -> bool:
+        if self.op is indexing.index and len(self.operands) == 1:
+            forwards = all(getattr(part, "step", None) is None for part in self.params["key"])
+            return forwards and self.value.array.size == self.value.inputs[0].array.size
+        return self.op is reshape
+
+    def _is_length(self) -> bool:
+        return self.op is reductions.norm and self.params["p"] == 2
+
+    def _unreduced_shape(self) -> Shape:
+        if self.op is linalg.logabsdet and self.shape:
+            return (*self.shape, 1, 1)
+        if self.op not in REDUCTION or not self.shape:
+            return self.shape
+        axes = [axis % len(self.within) for axis in self.axes]
+        return tuple(1 if k in axes else n for k, n in enumerate(self.within))
+
+    def _cannot(self) -> NotImplementedError:
+        return NotImplementedError(
+            f"derive cannot write {self.op.name} in matrix form (at {self.value.name});"
+            " mg.explain covers every op"
+        )
+
+    def _read(self, formula: str, **more: Expr) -> Expr:
+        numbers = {key: exact(x) for key, x in self.params.items() if isinstance(x, Real)}
+        names = numbers | dict(zip(self.op.inputs, self.operands, strict=False)) | more
+        if "axis" in self.params:
+            names["n"] = terms.size(self.within, *self.axes)
+        lookups = {key: functools.partial(names.get, key) for key in names}
+        try:
+            return read(formula, lookups, **self._words(is_rule=bool(more)))
+        except KeyError:
+            raise self._cannot() from None
+
+    def _words(self, is_rule: bool) -> dict[str, Callable[..., Any]]:
+        """What the functions in formulas mean here. A sum, say, is along this op's own axes."""
+        shape, axes = self.within, self.axes
+
+        def from_end() -> Shape:
+            return tuple(sorted(axis % len(shape) - len(shape) for axis in axes))
+
+        def named(letter: str, formula: Expr) -> Expr:
+            """An op's own result is named by `Values`, which knows the user's name for it."""
+            is_result = not is_rule and self.op.formula in ("sigmoid(x)", "softmax(x)")
+            return formula if is_result else self.letter(letter, formula)
+
+        def softmax(x: Expr) -> Expr:
+            return named("q", Term("softmax", shape, filled(x, shape), params=from_end()))
+
+        def mean(x: Expr) -> Expr:
+            return total(x, shape, axes) / terms.size(shape, *axes)
+
+        def spread(x: Expr, eps: Expr) -> Expr:
+            freedom = terms.size(shape, *axes) - self.params["ddof"]
+            return named("σ", sympy.sqrt(total((x - mean(x)) ** 2, shape, axes) / freedom + eps))
+
+        def norm(x: Expr) -> Expr:
+            return algebra.reduced("norm", filled(x, shape), from_end(), len(axes) < len(shape))
+
+        def determinant(a: Expr) -> Expr:
+            return Term("det", self._unreduced_shape(), a)
+
+        words: dict[str, Callable[..., Any]] = {
+            "matmul": algebra.product, "T": algebra.transposed, "inv": algebra.inverted,
+            "outer": algebra.outer, "det": determinant, "norm": norm, "spread": spread,
+            "sum": lambda x: total(x, shape, axes), "mean": mean, "softmax": softmax,
+            "log_softmax": lambda x: sympy.log(softmax(x)), "ones_like": lambda x: terms.ONE,
+            "sigmoid": lambda x: named("q", FUNCTIONS["sigmoid"](x)),
+            "one_hot": lambda labels: self._one_hot(labels, self.shapes[1]),
+            "len": lambda x: terms.size(shape, 0),
+        }  # fmt: skip
+        if self.op is linalg.logabsdet and not self.shape:  # so that det(A) comes out as det(A)
+            words["abs"] = lambda det: det * exact(linalg.det_sign(self.value.inputs[0].array))
+        return words
+
+    def _one_hot(self, labels: Expr, shape: Shape) -> Expr:
+        """The labels, whose shape is `shape`, with a row of 0s and one 1 for each."""
+        within = self.shapes[0]
+        labels = filled(reshaped(labels, shape, within[:-1]), within[:-1])
+        formula = Term("one_hot", within, labels, terms.size(within, -1), params=(-1,))
+        return self.letter("p", formula)
+
+    def _indexed(self) -> Expr:
+        x, *arrays = map(filled, self.operands, self.shapes)
+        return Term("index", self.shape, x, *arrays, params=self.params["key"])
+
+    def _scattered(self, g: Expr) -> Expr:
+        (x, *arrays), shape, key = self.operands, self.shapes[0], self.params["key"]
+        if (mask := self._picked()) is None:
+            arrays = list(map(filled, arrays, self.shapes[1:]))
+            like = x if isinstance(x, Name) else terms.ONE  # only for its shape
+            return Term("scatter", shape, like, g, *arrays, params=key)
+
+        def for_each_row(formula: Expr) -> Expr:
+            return reshaped(formula, self.shape, (shape[0], 1) if len(shape) == 2 else ())
+
+        # Wherever the mask is 1, the picked entry is x itself. This is what lets q cancel.
+        for form in (g, terms.unfolded(g)):
+            for term in form.free_symbols:
+                if for_each_row(term) == for_each_row(self._indexed()):
+                    others = {other: for_each_row(other) for other in form.free_symbols}
+                    return mask * form.xreplace(others | {term: x})
+        return mask * for_each_row(g)
+
+    def _picked(self) -> Expr:
+        """If the index picks one entry of each row, the mask that is 1 at those."""
+        (_, *arrays), shape, key = self.operands, self.shapes[0], self.params["key"]
+        if len(shape) == 1 and not self.shape and len(key) == 1:
+            return self._one_hot(arrays[0] if arrays else sympy.Integer(key[0]), ())
+        rows = len(arrays) == 2 == len(shape) == len(key) and is_a("arange", arrays[0])
+        if not rows or not shape[0] == self.shapes[1][0] == self.value.array.size:
+            return None
+        if arrays[0] == arrays[1] and shape[0] == shape[1]:
+            return Term("eye", shape, terms.size(shape, 0))
+        return self._one_hot(arrays[1], self.shapes[2])
+
+
+def _permuted(x: Expr, axes: Shape) -> Expr:
+    *stack, rows, columns = axes if len(axes) > 1 else (0, 0)
+    if axes == tuple(sorted(axes)):
+        return x
+    if stack == list(range(len(stack))) and rows > columns:
+        return algebra.transposed(x)
+    scalar, x = terms.split(x)
+    return scalar * Term("permute", tuple(shape_of(x)[k] for k in axes), x, params=axes)
+
+
+def _einsum(operands: list[Expr], letters: Sequence[str], result: str, shape: Shape) -> Expr:
+    """As a product of matrices, if it is one."""
+    for order in itertools.permutations(zip(operands, letters, strict=True), 2):
+        for (a, left), (b, right) in itertools.product(*map(_both_ways_round, order)):
+            chain = (
+                len(operands) == 2 and left[-1:] == right[:1] and left[:-1] + right[1:] == result
+            )
+            if chain and 0 < len(left) <= 2 >= len(right) and left[-1] not in result:
+                return algebra.product(a, b)
+    return Term("einsum", shape, *operands, params=(*letters, result))
+
+
+def _both_ways_round(operand: tuple[Expr, str]) -> list[tuple[Expr, str]]:
+    x, letters = operand
+    return [operand, (algebra.transposed(x), letters[::-1])] if len(letters) == 2 else [operand]
+
+
+def _summed(share: Expr, full: Shape, shape: Shape) -> Expr:
+    """A share of shape `full`, summed over the axes that broadcasting gave its input."""
+    if full == shape:
+        return share
+    axes = broadcast_axes(shape, full)
+    kept = tuple(1 if k in axes else n for k, n in enumerate(full))
+    return reshaped(total(share, full, axes), kept, shape)

@@ -1,0 +1,185 @@
+"""Each value of the graph as a formula, with a letter for those that a textbook would name."""
+
+import contextlib
+import math
+from collections.abc import Collection
+
+import numpy as np
+import sympy
+
+from minigrad.ops import arithmetic, logic, products, shapes
+from minigrad.ops.families import ACTIVATION, LOGARITHM, PROBABILITY, REDUCTION
+from minigrad.ops.linalg import logabsdet
+from minigrad.ops.op import Array, Elementwise
+from minigrad.ops.piecewise import relu
+from minigrad.ops.softmax import softmax
+from minigrad.teach.matrix import idioms, terms
+from minigrad.teach.matrix.steps import PRODUCTS, Step
+from minigrad.teach.matrix.terms import Name, Term, shape_of
+from minigrad.teach.quantities import Graph, Quantity
+from minigrad.teach.symbolic.vocabulary import Expr, exact
+
+MOST_WEIGHT = 10  # a longer formula gets a letter
+MOST_VALUES = 1000  # to be written out, whether on the way from w or not
+
+
+class Values:
+    """`given` holds the names that stand for arrays, where our other letters have a formula."""
+
+    def __init__(self, graph: Graph, w: Quantity, path: Collection[Quantity]) -> None:
+        self.graph, self.moving = graph, {w, *path}
+        self.given: dict[Name, Quantity] = {}
+        self.steps: dict[Quantity, Step] = {}
+        self.passed_over: set[Quantity] = set()
+        self._formulas: dict[Quantity, Expr] = {}
+        self._names: dict[Expr, Name] = {}  # by definition
+        self._factors = {x for value in graph.values if value.op in PRODUCTS for x in value.inputs}
+        self._activations: set[Quantity] = set()
+        data = {x for value in graph.values for x in value.inputs if not x.node and x.array.ndim}
+        self._batches = {len(x.array) for x in data if len(x.array) > 2}  # 2 is likelier a half
+        wanted = self._needed()
+        for value in graph.values:  # in the order made, so that no recursion runs deep
+            if value in wanted:
+                self.formula(value)
+
+    def _needed(self) -> set[Quantity]:
+        wanted = set(self.moving)
+        for value in reversed(self.graph.values):
+            if value in self.moving or (value in wanted and not value.named):
+                wanted.update(value.inputs)
+        if len(wanted) > MOST_VALUES:
+            raise NotImplementedError(
+                f"the formula rests on {len(wanted):,} values with no name, and derive writes out"
+                f" at most {MOST_VALUES:,}. Name the last of them"
+            )
+        return wanted
+
+    def formula(self, value: Quantity) -> Expr:
+        if value not in self._formulas:
+            self._formulas[value] = self._formula(value)
+        return self._formulas[value]
+
+    def _formula(self, value: Quantity) -> Expr:
+        definition = self._definition(value)
+        if definition is None or (value.named and value is not self.graph.loss):
+            return self._given(value, definition)
+        letter = self._letter_for(value)
+        if letter or terms.weight(definition) > MOST_WEIGHT:
+            return self.letter(letter or "v", definition)
+        return definition
+
+    def _definition(self, value: Quantity) -> Expr:
+        """None if it has none that we can write. If its rule is needed too, that will say why."""
+        if value.op and (value in self.moving or not value.named):
+            made, passed_over = idioms.as_idiom(value, self._activations)
+            self.passed_over.update(passed_over)
+            self._activations.update([value] if made.op in ACTIVATION else [])
+            self.steps[value] = Step(made, self._operands(made), self.letter)
+            with contextlib.suppress(NotImplementedError):
+                return terms.tidied(self.steps[value].definition())
+        return None if value.named or value.node else _plain_constant(value.array)
+
+    def _letter_for(self, value: Quantity) -> str:
+        """What a textbook would call it, if anything."""
+        op = self.steps[value].op if value in self.steps else None
+        is_hidden = value in self._factors
+        if op is idioms.standardise:
+            return "x̂"
+        if op is softmax and is_hidden:
+            return "A"  # as in attention
+        if op in PROBABILITY and not is_hidden:
+            return "q"
+        if op in ACTIVATION and (is_hidden or op is not relu):
+            return "H" if value.array.ndim > 1 else "h"
+        return ""
+
+    def letter(self, letter: str, definition: Expr) -> Name:
+        """The name for this formula: the one that it has, or else a new one with this letter."""
+        if definition not in self._names:
+            name = Name(letter, shape_of(definition))
+            name.is_ours = True
+            self._define(name, definition)
+        return self._names[definition]
+
+    def _define(self, name: Name, definition: Expr) -> None:
+        name.definition = definition
+        name.moves = any(x.moves for x in terms.names_in(definition))
+        if terms.is_a("softmax", definition) or terms.is_a("one_hot", definition):
+            name.facts["sums to 1", definition.params[0]] = ""
+        self._names.setdefault(definition, name)
+
+    def _given(self, value: Quantity, definition: Expr) -> Name:
+        name, array = Name(value.name, value.array.shape), value.array
+        if definition is not None and shape_of(definition) == name.shape:
+            self._define(name, definition)
+        name.moves, self.given[name] = value in self.moving, value
+        if array.dtype.kind == "f" and _is_symmetric(array, bool(value.node)):
+            name.facts["symmetric"] = "is symmetric"
+        if not value.node and array.size and (array >= 0).all():
+            for axis in range(-array.ndim, 0):
+                if np.allclose(array.sum(axis), 1, 0, 1e-6):
+                    along = f" along axis {array.ndim + axis}" if array.ndim > 1 else ""
+                    name.facts["sums to 1", axis] = f"sums to 1{along}"
+        return name
+
+    def _operands(self, value: Quantity) -> list[Expr]:
+        """Its inputs' formulas, in which a number that is N, or a mask that is x > 0, says so."""
+        first, last = value.inputs[0], value.inputs[-1]
+        operands = [self.formula(x) for x in value.inputs]
+        if value.op in (arithmetic.mul, arithmetic.div):
+            for k, other in [(1, first), (0, last)][: 1 if value.op is arithmetic.div else 2]:
+                if operands[k].is_Rational and operands[k] != 0:
+                    power = 1 if value.op is arithmetic.div else -1
+                    operands[k] = self._as_size(operands[k] ** power, other) ** power
+        if value.op is logic.where and not first.named:
+            for x, formula in zip(value.inputs[1:], operands[1:], strict=True):
+                if x.node and np.array_equal(first.array, x.array > 0):
+                    operands[0] = sympy.Heaviside(formula, 0)
+                    break
+        return operands
+
+    def _as_size(self, divisor: Expr, x: Quantity) -> Expr:
+        """The user's N, 2N or √d reaches the graph as a bare number. x, which it divides, tells."""
+        sizes: dict[float, Expr] = {}
+        while (
+            isinstance(x.op, Elementwise) and x.op not in LOGARITHM and x.node and not x.array.ndim
+        ):
+            x = next(before for before in x.inputs if before.node)
+        for rows in self._batches:
+            n = terms.size((rows,), 0)
+            if (x.op in REDUCTION or x.op is products.dot) and x.inputs[0].array.shape[:1] == (
+                rows,
+            ):
+                sizes |= {rows: n, 2 * rows: 2 * n}
+            elif (x.op in LOGARITHM or x.op is logabsdet) and not x.array.ndim and rows > 4:
+                sizes |= {1 / rows: 1 / n, 2 / rows: 2 / n}  # the (N/2) log det Σ of a Gaussian
+        if x.array.ndim > 1:
+            are_scores = x.op is products.matmul and x.inputs[1].op is shapes.permute
+            shape = (x.inputs[0] if are_scores else x).array.shape
+            if are_scores or not math.sqrt(shape[-1]).is_integer():
+                sizes[math.sqrt(shape[-1])] = sympy.sqrt(terms.size(shape, -1))
+        close = (size for n, size in sizes.items() if math.isclose(n, abs(divisor), rel_tol=1e-6))
+        return sympy.sign(divisor) * next(close, abs(divisor))
+
+
+def _plain_constant(array: Array) -> Expr:
+    """A number, a multiple of I, or 0, 1, 2, …; or else None."""
+    if not array.size:
+        return None
+    first, n = array.flat[0], array.shape[0] if array.ndim else 1
+    if (array == first).all():
+        return exact(first)
+    if array.shape == (n, n) and np.array_equal(array, first * np.eye(n)):
+        return exact(first) * Term("eye", (n, n), terms.size((n,), 0))
+    if array.dtype.kind in "iu" and array.size == n and np.array_equal(array.ravel(), range(n)):
+        return Term("arange", array.shape, terms.size((n,), 0))
+    return None
+
+
+def _is_symmetric(array: Array, is_learnt: bool) -> bool:
+    """Weights that start at 0 or at I are so only by chance."""
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or not np.isfinite(array).all():
+        return False
+    by_chance = len(np.unique(array)) < 2 or (is_learnt and not np.triu(array, 1).any())
+    rounding = 100 * np.finfo(array.dtype).eps * abs(array).max(initial=0)
+    return not by_chance and np.allclose(array, array.T, 0, rounding)
