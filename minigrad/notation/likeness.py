@@ -13,7 +13,6 @@ from minigrad.ops.shapes import permute, reshape
 
 Named: TypeAlias = Sequence[tuple[str, Array]]
 Step: TypeAlias = tuple[Op, tuple[Any, ...], Params]  # the op, its operands before x, its settings
-CHANGES: list[Step] = [(neg, (), {}), (sub, (1,), {}), (inv, (), {})]
 MOST_CANDIDATES = 64
 
 
@@ -26,22 +25,30 @@ class Likeness(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def likeness(value: Array, named: Named) -> Likeness | None:
-    """The simplest way to make this value from a named array, if only one array will do."""
+def likeness(value: Array, groups: Sequence[Named]) -> Likeness | None:
+    """The simplest way to make this value from the first group that can, unless two arrays tie."""
     flat = np.ravel(value)
     if flat.size < 2 or (flat == flat[0]).all() or np.array_equal(flat, np.arange(flat.size)):
         return None  # anything might have made these
-    candidates = [(name, x) for name, x in named if x.size == flat.size][:MOST_CANDIDATES]
     telling = np.array([flat.argmin(), flat.argmax(), -1])  # look at these before all the rest
-    found: list[Likeness] = []
-    for name, x in candidates:
-        for move in _moves(x.shape, value.shape):
-            moved = move[0][0](x, **move[0][2]) if move else x
-            changes = _changes(moved, value, telling)
-            found += [Likeness(name, x, move + change) for change in changes]
-    fewest = min((len(x.steps) for x in found), default=0)
-    best = [x for x in found if len(x.steps) == fewest]
-    return best[0] if len({id(x.array) for x in best}) == 1 else None
+    for named in groups:
+        candidates = [(name, x) for name, x in named if x.size == flat.size][:MOST_CANDIDATES]
+        found = [
+            Likeness(name, x, steps)
+            for name, x in candidates
+            for steps in _ways(np.asarray(x), value, telling)
+        ]
+        if found:
+            best = min(found, key=lambda way: len(way.steps))
+            rivals = [x for x in found if len(x.steps) == len(best.steps)]
+            return best if all(x.array is best.array for x in rivals) else None
+    return None
+
+
+def is_copy(x: Array, value: Array) -> bool:
+    """Whether the value has x's entries, but for rounding to its own dtype."""
+    dtype = value.dtype if value.dtype.kind == "f" else None
+    return x.shape == value.shape and np.array_equal(np.asarray(x, dtype), value)
 
 
 def _moves(old: Shape, new: Shape) -> Iterator[list[Step]]:
@@ -55,22 +62,21 @@ def _moves(old: Shape, new: Shape) -> Iterator[list[Step]]:
         yield [(reshape, (), {"shape": new})]
 
 
-def _changes(x: Array, value: Array, telling: Array) -> Iterator[list[Step]]:
-    """Each change of x that gives the value, with [] for none."""
-    sample, wanted = x.flat[telling], value.flat[telling]
-    if _same(sample, wanted) and _same(x, value):
-        yield []
-    for op, before, params in CHANGES if value.dtype.kind == "f" else ():
-        if op is inv:
-            fits = _is_inverse(x, value)
-        else:
-            fits = _same(op(*before, sample * 1.0), wanted) and _same(op(*before, x * 1.0), value)
-        if fits:
-            yield [(op, before, params)]
-
-
-def _same(x: Array, value: Array) -> bool:
-    return np.array_equal(np.asarray(x, value.dtype if value.dtype.kind == "f" else None), value)
+def _ways(original: Array, value: Array, telling: Array) -> Iterator[list[Step]]:
+    """Each move of the entries, with or without a change to them, that gives the value."""
+    wanted = value.flat[telling]
+    for move in _moves(original.shape, value.shape):
+        x = original
+        for op, _, params in move:
+            x = op(x, **params)
+        if is_copy(sample := x.flat[telling], wanted) and is_copy(x, value):
+            yield move
+        if value.dtype.kind == "f":
+            for op, left in (neg, ()), (sub, (1,)):
+                if is_copy(op(*left, sample * 1.0), wanted) and is_copy(op(*left, x * 1.0), value):
+                    yield [*move, (op, left, {})]
+            if _is_inverse(x, value):
+                yield [*move, (inv, (), {})]
 
 
 def _is_inverse(x: Array, value: Array) -> bool:
@@ -80,4 +86,4 @@ def _is_inverse(x: Array, value: Array) -> bool:
         error = abs(np.linalg.inv(x.astype(float)) - value).max()
     except np.linalg.LinAlgError:
         return False
-    return bool(error <= 1000 * np.finfo(value.dtype).eps * abs(value).max())
+    return bool(error <= np.finfo(value.dtype).eps ** (2 / 3) * abs(value).max())

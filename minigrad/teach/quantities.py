@@ -16,9 +16,11 @@ from minigrad.engine.errors import describe
 from minigrad.engine.graph import Node, newest_first, nodes_of
 from minigrad.engine.origins import MOST_ENTRIES, Origin, origin_of
 from minigrad.engine.tensor import Tensor
+from minigrad.nn.calls import calls_of
 from minigrad.notation.formulas import instantiate, number, symbol
+from minigrad.notation.lettering import told_apart
 from minigrad.notation.phrases import Made, Phrases
-from minigrad.ops import arithmetic, losses
+from minigrad.ops import arithmetic, indexing, linalg, losses, sigmoids
 from minigrad.ops.op import Array, Elementwise, Op
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -76,6 +78,8 @@ class Graph:
     def __init__(self, loss: Tensor, phrases: Phrases, feature: str) -> None:
         self.nodes = _nodes_behind(loss, feature)
         self.phrases = phrases
+        for module in dict.fromkeys(_modules_called(self.nodes)):  # no variable need hold them
+            phrases.scope.add_model(module)
         self.of: dict[Node, Quantity] = {}
         self._constants: dict[Any, list[Quantity]] = defaultdict(list)
         for node in reversed(self.nodes):
@@ -137,6 +141,7 @@ class Graph:
         known.append(value := Quantity(array))
         if origin := origin_of(source, array):
             self._link(value, origin)
+            _solved_for_a_vector(value)
             if _reads_well(value, origin):
                 return value
             value.op, value.params, value.inputs = None, {}, []
@@ -184,6 +189,29 @@ class Graph:
         self.loss.name = self.loss.name or ("" if "L" in taken else "L")
         for x in everything:
             x.name = x.name or next(results if x.op else leaves if x.node else fixed)
+        functions = ["σ"] if any(x.op is sigmoids.sigmoid for x in self.values) else []
+        names = told_apart([x.name for x in everything] + functions)
+        for x, name in zip(everything, names, strict=False):
+            x.name = name
+
+
+def _modules_called(nodes: list[Node]) -> Iterator[Any]:
+    for call in itertools.chain(*map(calls_of, nodes)):
+        if call.module and (module := call.module()) is not None:
+            yield module
+
+
+def _solved_for_a_vector(value: Quantity) -> None:
+    """solve(K, y) makes y a column, and then undoes that. The formula needs neither step."""
+    match value:
+        case Quantity(op=indexing.index, inputs=[Quantity(op=linalg.solve, inputs=[K, column])]):
+            y = column.inputs[0] if column.op is indexing.index else None
+            if (
+                y
+                and y.array.ndim == 1
+                and (value.params["key"], column.params["key"]) == ((..., 0), (..., None))
+            ):
+                value.op, value.params, value.inputs = linalg.solve, {}, [K, y]
 
 
 def _same(a: Array, b: Array) -> bool:
