@@ -24,7 +24,8 @@ from minigrad.ops.op import Array
 # The search stops after this many replays, or sooner once they have passed over this many entries.
 MOST_REPLAYS, MOST_ENTRIES = 2000, 300_000_000
 ENTRIES_PER_NODE = 2000  # what visiting a node costs, however small it is
-ROUNDED = "if your numbers are rounded, raise rtol"
+ROUNDED = "; if your numbers are rounded, raise rtol"
+PAPER_RTOL = 0.05  # what rounding to two digits can do
 
 
 class Finding(NamedTuple):
@@ -91,8 +92,9 @@ class Diagnosis:
             if self.budget <= 0
             else "no single slip that we know gives your numbers"
         )
-        advice = "mg.check_steps can mark each step" if self.holds_elsewhere else ROUNDED
-        return Finding("unknown", f"is wrong, and {searched}; {advice}", is_a_shrug=True)
+        advice = ROUNDED if close(self.hand, self.auto, PAPER_RTOL, self.slack).all() else ""
+        advice = "; mg.check_steps can mark each step" if self.holds_elsewhere else advice
+        return Finding("unknown", f"is wrong, and {searched}{advice}", is_a_shrug=True)
 
     def _of_layout(self, hand: Array, auto: Array) -> Finding | None:
         def same(x: Array) -> bool:

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.check.diagnosis import Finding
-from minigrad.check.mending import find_fix
+from minigrad.check.mending import Fix, find_fix
 from minigrad.check.problem import Problem
 from minigrad.check.report import GradientReport, entry, figure
 from minigrad.check.source import Student, evaluate
@@ -45,20 +46,24 @@ def feedback(problem: Problem, found: Mismatch, options: Options) -> GradientRep
         with quietly():
             student = Student(lambda: problem.by_hand(problem.point))
         explained, finding = found.diagnose(_divisors(student))
-        trail = follow(student.events, found.truths(), [found.hands[j] for j in found.wrong])
+        with quietly(), student.guarding_data():
+            trail = follow(student.events, found.truths(), [found.hands[j] for j in found.wrong])
         seconds = SECONDS if finding.mistake == "unknown" else SECONDS_IF_NAMED
         is_right = _test_of_edits(problem, found)
         fix = find_fix(student, trail.suspect, is_right, seconds) if options.edits else None
-        report.line = (
-            fix.number if fix else trail.first_wrong and trail.first_wrong.statement.lineno
-        )
         if options.show == "fix":
             report.mistake, report.factor = finding.mistake, finding.factor
             if not (fix and finding.is_a_shrug):
                 sentences = _named(problem.names, found, explained, finding)
             if not fix and finding.mistake == "unknown":
                 sentences += _what_is_known(problem.names, found)
-        sentences += [trail.sentence(report.line)] if report.line else []
+        if place := fix or trail.first_wrong:
+            report.line = place.number if isinstance(place, Fix) else place.statement.lineno
+            code = place.function.code
+            report.file, report.function = code.co_filename, code.co_name
+            if place.function is not student.events[-1].function:  # a helper, and not by_hand
+                sentences.append(f"Look in {report.function}, in {Path(report.file).name}.")
+            sentences.append(trail.sentence(place.function, report.line))
         if fix and options.show == "fix":
             report.fix = fix.line
             sentences.append(f"\nline {fix.number}: {fix.advice}")

@@ -78,7 +78,7 @@ def _of_an_object(layer: Any, args: Sequence[Any], argnums: Argnums | None) -> T
     left = {key: x for key, x in _fields(trial).items() if x is not None}
     # What forward sets is its cache, and no weight.
     kept = [key for key, x in before.items() if left.get(key) is x and _is_all_floats(x)]
-    weights = {name: key for name in kept if (key := _key_for(name, left.keys() - {name}))}
+    weights = {name: key for name in kept if (key := key_for(name, left.keys() - {name}))}
     weights |= {"params": "grads"} if "params" in kept and "grads" in left else {}
     stored = {key: x for key, x in left.items() if any(key != y == key[1:] for y in names)}
     chosen = _places(stored if returned is None else returned, args, names, argnums, True)
@@ -157,9 +157,9 @@ def _places(
 
 def _places_of_keys(grads: dict[Any, Any], args: Sequence[Any], names: list[str]) -> list[int]:
     for i, x in enumerate(args):
-        if isinstance(x, dict) and any(_key_for(name, grads) is not None for name in x):
+        if isinstance(x, dict) and any(key_for(name, grads) is not None for name in x):
             return [i]
-    keys = {i: key for i, name in enumerate(names) if (key := _key_for(name, grads))}
+    keys = {i: key for i, name in enumerate(names) if (key := key_for(name, grads))}
     if unused := [key for key in grads if key not in keys.values()]:
         raise ValueError(
             f"{unused[0]!r} is the gradient of none of {names}; rename it, or pass argnums"
@@ -173,13 +173,13 @@ def _arranged(grads: Any, places: list[int], args: Sequence[Any], names: list[st
         return grads
     is_one_dict = len(places) == 1 and isinstance(args[places[0]], dict)
     wanted = list(args[places[0]]) if is_one_dict else [names[i] for i in places]
-    if missing := [name for name in wanted if _key_for(name, grads) is None]:
+    if missing := [name for name in wanted if key_for(name, grads) is None]:
         raise ValueError(f"the gradients have the keys {list(grads)}, and none is for {missing[0]}")
-    found = [grads[_key_for(name, grads)] for name in wanted]
+    found = [grads[key_for(name, grads)] for name in wanted]
     return dict(zip(wanted, found, strict=True)) if is_one_dict else tuple(found)
 
 
-def _key_for(name: Any, keys: Any) -> Any:
+def key_for(name: Any, keys: Any) -> Any:
     pattern = f"{PREFIXES}{re.escape(str(name))}(_grad)?"
     return name if name in keys else next((k for k in keys if re.fullmatch(pattern, str(k))), None)
 

@@ -16,6 +16,7 @@ PATIENCE = 20  # times the lines, or the largest value, of the formula; more is 
 
 
 class Fix(NamedTuple):
+    function: Function
     number: int
     line: str  # as mended
     advice: str
@@ -94,7 +95,7 @@ def _described(function: Function, edit: Edit) -> Fix:
     line = (before + new + after).strip()
     shown = _smallest_telling(function, whole, old)
     if new == "pass":
-        return Fix(old.lineno, line, f"`{function.text(old)}` should be left out")
+        return Fix(function, old.lineno, line, f"`{function.text(old)}` should be left out")
     if shown is not old and shown.lineno == shown.end_lineno:
         start = len(before.encode()) - shown.col_offset
         text = function.text(shown).encode()
@@ -102,7 +103,7 @@ def _described(function: Function, edit: Edit) -> Fix:
         new = text[:start].decode() + new + text[end:].decode()
     else:
         shown = old
-    return Fix(old.lineno, line, f"`{function.text(shown)}` should be `{new}`")
+    return Fix(function, old.lineno, line, f"`{function.text(shown)}` should be `{new}`")
 
 
 def _smallest_telling(function: Function, statement: ast.stmt, old: Any) -> Any:

@@ -64,6 +64,7 @@ class GradientReport(Report):
     culprit:  on a mismatch, "by_hand", "autodiff" (a custom op, or a cut graph) or "both".
     by_hand, autodiff: the two gradients, laid out like the arguments.
     line:     the number, in its file, of the line where by_hand first goes wrong, or None.
+    file, function: the path of that file, and the name of the function that the line is in.
     fix:      that line as mended, or None.
     method:   "autodiff", or "finite differences" where autodiff could not follow f.
     """
@@ -74,6 +75,8 @@ class GradientReport(Report):
     line: int | None = None
     fix: str | None = None
     method: str = "autodiff"
+    file: str | None = None
+    function: str | None = None
 
     def _title(self) -> str:
         return self.verdict if self.fix and self.mistake == "unknown" else super()._title()

@@ -70,6 +70,7 @@ class Event(NamedTuple):
     frame: int
     variables: dict[str, Any]  # as they were before it
     results: dict[str, Any]
+    caller: "Event | None"  # the statement that called its function
 
 
 class Student:
@@ -88,7 +89,7 @@ class Student:
         for function in self.functions:
             for statement in function.statements:
                 self._statements[function.code.co_filename, statement.lineno] = function, statement
-        self._open: dict[FrameType, Event] = {}
+        self._open: dict[FrameType | None, Event] = {}
         self.traced(run, self._note)
 
     def traced(self, run: Callable[[], Any], look: Callable[[FrameType, str, Any], Any]) -> Any:
@@ -128,7 +129,8 @@ class Student:
         has_room = len(self.events) < MOST_EVENTS and self._entries < MOST_ENTRIES
         is_a_part = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>")
         if found and event == "line" and frame not in self._open and has_room and not is_a_part:
-            self._open[frame] = Event(*found, id(frame), dict(frame.f_locals), {})
+            caller = self._open.get(frame.f_back)
+            self._open[frame] = Event(*found, id(frame), dict(frame.f_locals), {}, caller)
 
     def _close(self, event: Event, frame: FrameType, returned: Any) -> None:
         statement, values = event.statement, {}

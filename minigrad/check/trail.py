@@ -3,12 +3,14 @@
 import ast
 import re
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.check.forms import key_for
 from minigrad.check.replay import Replay
-from minigrad.check.source import Event, root_of, targets_of
+from minigrad.check.source import Event, Function, evaluate, root_of, targets_of
 from minigrad.check.tolerance import Gradients, close, largest
 from minigrad.check.wording import listed
 from minigrad.engine.backward import unbroadcast
@@ -17,6 +19,7 @@ from minigrad.ops.op import Array
 
 LIKE_A_GRADIENT = re.compile(r"(self\.)?(d|g)|.*(grad|delta|err)", re.IGNORECASE)
 MOST_ROWS = 64  # of a true array, which a loop over samples or steps may compute one by one
+MOST_TRIALS = 64  # true arrays that are tried in the place of one variable
 
 
 class Truths:
@@ -25,11 +28,12 @@ class Truths:
     def __init__(self, replay: Replay | None, gradients: Gradients) -> None:
         self.known: dict[int, list[tuple[Array, bool]]] = defaultdict(list)  # by size
         self.has_a_graph = replay is not None
-        for gradient in gradients:
+        self.totals: dict[Node, Array] = {}  # each value's whole gradient
+        if replay:
+            self.totals = dict(zip(replay.nodes, replay.run(self._note, replay.nodes), strict=True))
+        for gradient in (*gradients, *self.totals.values()):
             self._add(gradient, True)
         if replay:
-            for gradient in replay.run(self._note, replay.nodes):
-                self._add(gradient, True)
             for x in (x for node in replay.nodes if node.op for x in (node.out, *node.inputs)):
                 self._add(x, False)
 
@@ -61,20 +65,27 @@ class Truths:
                 )
         return found
 
+    def is_as_named(self, name: str, x: Array, events: list[Event]) -> bool:
+        """Whether dH, say, is the whole gradient for a value that is called H."""
+        owners = [node for node, total in self.totals.items() if _is_among(total, [x])]
+        named = [y for e in events for label, y in e.results.items() if _names(name, label)]
+        return any(_names(name, node.name or "") or _is_among(node.out, named) for node in owners)
+
 
 class Trail(NamedTuple):
     """The first statement whose value is wrong, and the gradients before it that are right."""
 
     first_wrong: Event | None
     name: str
-    right: dict[str, int]  # with the line of each
+    right: dict[str, Event]  # with the statement that set each
     suspect: Event | None  # where to look first: a multiple may be wrong, or may be scaled later
 
-    def sentence(self, line: int) -> str:
+    def sentence(self, function: Function, line: int) -> str:
         """About the mistake at this line, which a fix may have found elsewhere than we did."""
-        right = [f"{name} (line {at})" for name, at in self.right.items() if at < line][-2:]
+        lines = {x: e.statement.lineno for x, e in self.right.items() if e.function is function}
+        right = [f"{name} (line {at})" for name, at in lines.items() if at < line][-2:]
         parts = [f"{listed(right)} {'are' if len(right) > 1 else 'is'} right"] if right else []
-        if self.first_wrong and self.first_wrong.statement.lineno == line:
+        if (e := self.first_wrong) and (e.function, e.statement.lineno) == (function, line):
             verb = "is the first that is not" if right else "is the first value that is wrong"
             parts.append(f"{self.name} (line {line}) {verb}")
         return re.sub("^the ", "The ", "; ".join(parts)) + "." if parts else ""
@@ -89,7 +100,11 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
     ends = [
         k
         for k, event in enumerate(events)
-        if any(np.array_equal(x, hand) for x in event.results.values() for hand in wrong)
+        for name, x in event.results.items()
+        if any(np.array_equal(x, hand) for hand in wrong)
+        and not truths.is_as_named(name, x, events)
+        # A helper that gives a true share at each call leaves the adding up to its caller.
+        and not (marks[k][name] == "gradient" and _is_called_again(event, events))
     ]
     # A `return` hands back right and wrong together, so it excuses nothing.
     rights = [
@@ -99,19 +114,88 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
     ]
     excused = _behind(rights, reads, is_right)
     suspects = sorted(_behind(ends[:1], reads, is_right) | set(ends[:1]))
-    right: dict[str, int] = {}
-    suspect = None
+    right: dict[str, Event] = {}
+    suspect, tried = None, set()
     for k, (event, mark) in enumerate(zip(events, marks, strict=True)):
         names = [name for name in mark if LIKE_A_GRADIENT.match(name)]
         is_blamed = k in suspects and k not in excused and not any(mark.values())
         is_partial = isinstance(event.statement, ast.AugAssign) and k not in ends[:1]
         if names and k in suspects and k not in excused and "multiple" in mark.values():
             suspect = suspect or event
+        if is_blamed and event.statement not in tried:
+            tried.add(event.statement)
+            if supplier := _supplier(k, events, reads[k], truths):
+                right = {name: x for name, x in right.items() if x is not supplier[0]}
+                return Trail(*supplier, right, suspect or supplier[0])
         if k in ends[:1] or (is_blamed and names and not is_partial and truths.has_a_graph):
             culprit = event if truths.has_a_graph else None  # else we know of no value before it
             return Trail(culprit, next(iter(names or mark)), right, suspect or event)
-        right |= {name: event.statement.lineno for name in names if mark[name] == "gradient"}
+        right |= {name: event for name in names if mark[name] == "gradient"}
     return Trail(None, "", right, suspect)
+
+
+def _supplier(
+    k: int, events: list[Event], reads: set[int], truths: Truths
+) -> tuple[Event, str] | None:
+    """A statement may be wrong only for what it was given, as dW = X.T @ dZ is after dZ = dH. If
+    it is right with another true array in a variable's place, blame what supplied the variable."""
+    event, caller = events[k], events[k].caller
+    if events[k - 1].caller is event:  # it calls the student's code, which may have side effects
+        return None
+    for name, x in event.variables.items():
+        if not _is_floats(x) or truths.is_as_named(name, x, events):
+            continue
+        is_value = truths.judge(np.asarray(x)) == "value"
+        meant = _meant(event, name, is_value, truths)
+        if meant is None or _is_among(meant, event.variables.values()):
+            continue  # if the right array was at hand, this statement chose the wrong one
+        setters = [
+            (events[j], label)
+            for j in sorted(reads, reverse=True)
+            for label, y in events[j].results.items()
+            if _is_among(x, [y])
+        ]
+        if setters and not is_value:
+            setter, label = setters[0]
+            was_at_hand = _is_among(meant, setter.variables.values())
+            if not was_at_hand and not truths.is_as_named(label, x, events):
+                return setter, label
+        is_passed = all(setter.frame != event.frame for setter, _ in setters)
+        if caller and (is_passed or _is_among(meant, [e.results.get(name) for e in events])):
+            return caller, f"the {name} that {event.function.code.co_name} is given"
+    return None
+
+
+def _meant(event: Event, name: str, is_value: bool, truths: Truths) -> Array | None:
+    """The true value, or gradient, with which in this variable's place the statement is right."""
+    formula: Any = getattr(event.statement, "value", None)
+    if not any(isinstance(x, ast.Name) and x.id == name for x in ast.walk(formula)):
+        return None
+    arrays = [node.out if is_value else total for node, total in truths.totals.items()]
+    for true in [y for y in arrays if np.shape(y) == np.shape(event.variables[name])][:MOST_TRIALS]:
+        variables = event.variables | {name: np.copy(true)}
+        result = evaluate(formula, event.function.function.__globals__, variables)
+        if _is_floats(result) and truths.judge(np.asarray(result)) in ("gradient", "multiple"):
+            return true
+    return None
+
+
+def _is_floats(x: Any) -> bool:
+    return isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
+
+
+def _is_among(x: Any, others: Iterable[Any]) -> bool:
+    alike = (y for y in others if _is_floats(x) and _is_floats(y) and np.shape(x) == np.shape(y))
+    return any(close(y, x, 1e-6, 1e-9 * largest(x)).all() for y in alike)
+
+
+def _names(name: str, label: str) -> bool:
+    """Whether this is how the gradient for `label` is called: dH for H, or for self.H."""
+    return name != label and bool(key_for(label.rpartition(".")[2], [name.rpartition(".")[2]]))
+
+
+def _is_called_again(event: Event, events: list[Event]) -> bool:
+    return any(x.statement is event.statement and x.caller is not event.caller for x in events)
 
 
 def _dependencies(events: list[Event]) -> list[set[int]]:
@@ -119,8 +203,10 @@ def _dependencies(events: list[Event]) -> list[set[int]]:
     latest: dict[tuple[int, str], int] = {}
     reads = []
     for k, event in enumerate(events):
-        nodes = (x for x in ast.walk(event.statement) if isinstance(x, ast.expr))
-        names = {(event.frame, ast.unparse(x)) for x in nodes} if event.results else set()
+        # A helper also reads what the statement that calls it does.
+        users = [x for x in (event, event.caller) if x and hasattr(x.statement, "value")]
+        nodes = ((user.frame, x) for user in users for x in ast.walk(user.statement))
+        names = {(frame, ast.unparse(x)) for frame, x in nodes if isinstance(x, ast.expr)}
         reads.append({latest[name] for name in names if name in latest})
         if k and isinstance(events[k - 1].statement, ast.Return):  # of a helper that it called
             reads[-1].add(k - 1)
