@@ -55,7 +55,7 @@ class Chain(Written):
         if len(links) > 1:
             lines.append((gradient, Numbers(self.product)))
         notes = [
-            rules.caveat(value, i)
+            rules.caveat(value, i, working.grads[value])
             for link in links
             for value in link.steps
             for i, x in enumerate(value.inputs)

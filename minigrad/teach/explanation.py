@@ -1,6 +1,7 @@
 """`mg.explain`."""
 
 import operator
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,25 @@ from minigrad.teach import flow, page, writing
 from minigrad.teach.chain import Chain
 from minigrad.teach.excerpt import Excerpt
 from minigrad.teach.flow import FlowStep
+from minigrad.teach.layers import Layers
 from minigrad.teach.picture import Picture
 from minigrad.teach.quantities import Graph
 from minigrad.teach.slides import Slide, backward_slides, forward_slides
 from minigrad.teach.working import Working
 
 
-def explain(loss: Tensor, *, limit: int = 60) -> "Explanation":
+def explain(
+    loss: Tensor, *, limit: int = 60, expand: bool | str | Iterable[str] = False
+) -> "Explanation":
     """Show the forward pass of a scalar, and each step of the chain rule on the way back.
 
-    The graph and every `.grad` stay as they were. Of a graph with more than `limit` ops, the two
-    ends are shown and the middle is summarised.
+    The graph and every `.grad` stay as they were. A layer is one step, unless `expand` gives its
+    name or kind, or is True: then its ops are shown. Of a graph with more than `limit` steps, the
+    two ends are shown and the middle is summarised.
     """
     if operator.index(limit) < 2:
         raise ValueError(f"limit must be at least 2, not {limit}")
-    return Explanation(Graph(loss, Phrases(callers_scope()), "explain"), limit)
+    return Explanation(Graph(loss, Phrases(callers_scope()), "explain"), limit, expand)
 
 
 class Explanation:
@@ -38,13 +43,21 @@ class Explanation:
     `anomaly` says which step first made a NaN or an infinity, or is None.
     """
 
-    def __init__(self, graph: Graph, limit: int) -> None:
-        self._working, self._excerpt = working, excerpt = Working(graph), Excerpt(graph, limit)
+    def __init__(
+        self, graph: Graph, limit: int, expand: bool | str | Iterable[str] = False
+    ) -> None:
+        if not isinstance(expand, bool):
+            expand = [expand] if isinstance(expand, str) else list(expand)
+        self._working = Working(graph)
+        self._layers = working = Layers(self._working, expand)
+        self._excerpt = excerpt = Excerpt(working.graph, limit)
         self._forward = list(forward_slides(working, excerpt))
         self._backward = list(backward_slides(working, excerpt))
         self.anomaly = Printable(working.anomaly.message) if working.anomaly else None
         if self.anomaly and not any(step.anomaly for step in self._forward + self._backward):
-            self._forward.insert(1, Slide(["Among the ops left out:"], anomaly=self.anomaly))
+            self._forward.insert(
+                1, Slide([f"Among the {excerpt.unit} left out:"], anomaly=self.anomaly)
+            )
 
     def __repr__(self) -> str:
         return printable(self._text())
@@ -73,11 +86,11 @@ class Explanation:
 
     def to_svg(self) -> str:
         """The graph, with its values and gradients."""
-        return Picture(self._working, self._excerpt).svg(styled=True)
+        return Picture(self._layers, self._excerpt).svg(styled=True)
 
     def to_dot(self) -> str:
         """The graph, for Graphviz."""
-        return Picture(self._working, self._excerpt).dot()
+        return Picture(self._layers, self._excerpt).dot()
 
     def to_latex(self) -> str:
         """The steps, for the body of a document that loads amsmath."""
@@ -98,4 +111,4 @@ class Explanation:
         Path(path).write_text(formats[suffix](), "utf-8")
 
     def _repr_html_(self) -> str:
-        return page.widget(Picture(self._working, self._excerpt), self._forward, self._backward)
+        return page.widget(Picture(self._layers, self._excerpt), self._forward, self._backward)

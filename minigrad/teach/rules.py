@@ -8,10 +8,11 @@ from minigrad.engine.backward import broadcast_axes
 from minigrad.notation.formulas import call, instantiate, symbol
 from minigrad.ops import divergence, exponential, losses, piecewise, powers, reductions
 from minigrad.ops.indexing import along, cat, index
-from minigrad.ops.op import Elementwise, Shape, Variadic
+from minigrad.ops.op import Array, Elementwise, Shape, Variadic
 from minigrad.ops.products import einsum
 from minigrad.ops.shapes import reshape
 from minigrad.teach.quantities import Quantity
+from minigrad.teach.rounding import parting
 
 
 def slope(value: Quantity, i: int, depth: int = 0) -> ast.expr | None:
@@ -66,8 +67,13 @@ def summed(share: ast.expr, broadcast: Shape, shape: Shape) -> ast.expr:
     return instantiate(reshape.formula, reshape, [call("sum", share, axis=axes)], {"shape": shape})
 
 
-def caveat(value: Quantity, i: int) -> str:
+def caveat(value: Quantity, i: int, g: Array) -> str:
     """A note for a point where the textbook formula does not give the engine's number."""
+    return convention(value, i) or parting(value, i, g)
+
+
+def convention(value: Quantity, i: int = 0) -> str:
+    """What the engine does at a point where the formula does not hold."""
     first, last = value.inputs[0].array, value.inputs[-1].array
     match value.op:
         case piecewise.maximum | piecewise.minimum if np.any(first == last):

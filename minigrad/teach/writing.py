@@ -1,7 +1,9 @@
 """Steps as plain text and as LaTeX."""
 
 import ast
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from minigrad.notation.figures import columns, visible
 from minigrad.notation.latex import escaped, latex
@@ -29,19 +31,26 @@ def line_as_text(line: Line, indent: int = 0) -> str:
     return margin + parts[0] + " = " + f"\n{margin}{' ' * columns(parts[0])} = ".join(parts[1:])
 
 
+def _sections(steps: Iterable[Slide]) -> Iterator[tuple[Slide, list[Line]]]:
+    """Each run of steps with one heading: its first step, and its lines, with none said twice."""
+    for (title, label), run in itertools.groupby(steps, lambda x: (line_as_text(x.title), x.label)):
+        lines: list[Line] = []
+        said: set[str] = set()
+        for step in (section := list(run)):
+            # With no title, these are different steps, and an equation is about its own step.
+            again = [x for x in step.lines if title or (label and isinstance(x, str))]
+            lines += [x for x in step.lines if x not in again or line_as_text(x) not in said]
+            said.update(map(line_as_text, again))
+            lines += [f"!! Anomaly: {step.anomaly}"] if step.anomaly else []
+        yield section[0], lines
+
+
 def slides_as_text(steps: Iterable[Slide]) -> Iterator[str]:
-    title: str | None = None
-    said: list[Line] = []
-    for step in steps:
-        last, title = title, line_as_text(step.title, 2) if step.title else None
-        if title and title != last:
-            yield title
-            said = []
-        indent = 4 if title else 2
-        yield from (line_as_text(line, indent) for line in step.lines if line not in said)
-        said += [line for line in step.lines if isinstance(line, str)]
-        if step.anomaly:
-            yield line_as_text(f"!! Anomaly: {step.anomaly}", indent)
+    for step, lines in _sections(steps):
+        tag = f"[{visible(step.label)}]" if step.label else ""
+        if heading := "  ".join(["", *filter(None, [line_as_text(step.title), tag])]):
+            yield heading
+        yield from (line_as_text(line, 4 if heading else 2) for line in lines)
 
 
 def aligned(equations: Sequence[Equation]) -> str:
@@ -55,39 +64,28 @@ def aligned(equations: Sequence[Equation]) -> str:
 
 
 def lines_as_latex(lines: Iterable[Line]) -> str:
-    """Paragraphs, and one alignment for each run of equations."""
-    blocks: list[str | list[Equation]] = []
-    for line in lines:
-        if not isinstance(line, str) and blocks and isinstance(blocks[-1], list):
-            blocks[-1].append(line)
-        else:
-            blocks.append(line if isinstance(line, str) else [line])
+    """A paragraph for each sentence, and one alignment for each run of equations."""
+    runs: Iterable[tuple[bool, Any]] = itertools.groupby(lines, lambda x: isinstance(x, str))
     return "".join(
-        escaped(block, maths=False) + "\n"
-        if isinstance(block, str)
-        else f"\\begin{{align*}}\n{aligned(block)}\n\\end{{align*}}\n"
-        for block in blocks
+        "\n\\noindent ".join(escaped(line, maths=False) + "\n" for line in run)
+        if is_prose
+        else f"\\begin{{align*}}\n{aligned(list(run))}\n\\end{{align*}}\n"
+        for is_prose, run in runs
     )
 
 
 def slides_as_latex(steps: Iterable[Slide]) -> str:
-    blocks: list[str] = []
-    lines: list[Line] = []
-    last = ""
-    for step in steps:
-        written = line_as_text(step.title)
-        if written and written != last:
-            title = step.title
-            if not isinstance(title, str):
-                heading = f"Through ${' = '.join(map(latex, title))}$:"
-            else:
-                heading = escaped(title, maths=False)
-            blocks += [lines_as_latex(lines), f"\n\\noindent {heading}\n"]
-            lines = []
-        last = written
-        lines += [line for line in step.lines if line not in lines]
-        lines += [f"Anomaly: {step.anomaly}"] if step.anomaly else []
-    return "".join(blocks) + lines_as_latex(lines)
+    return "".join(
+        (f"\n\\noindent {heading}\n" if (heading := _heading(step)) else "") + lines_as_latex(lines)
+        for step, lines in _sections(steps)
+    )
+
+
+def _heading(step: Slide) -> str:
+    label = f"\\textbf{{{escaped(step.label, maths=False)}.}} " if step.label else ""
+    if isinstance(step.title, str):
+        return label + escaped(step.title, maths=False)
+    return f"{label}Through ${' = '.join(map(latex, step.title))}$:"
 
 
 class Written:

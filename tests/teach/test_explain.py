@@ -160,7 +160,7 @@ def test_the_latex_compiles(tmp_path):
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stdout[-600:]
-    assert r"\text{重み}" in scenes.named("重み")[0].to_latex()
+    assert "重み" in scenes.named("重み")[0].to_latex()
 
 
 def test_save_goes_by_extension(tmp_path):

@@ -4,6 +4,8 @@ import math
 
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
+from minigrad.nn import textbook
+from minigrad.nn.calls import layer
 from minigrad.ops import sigmoids
 from minigrad.surface.creation import as_tensor
 
@@ -14,6 +16,7 @@ def relu(input: TensorLike, inplace: bool = False) -> Tensor:
     return update(x, x.relu()) if inplace else x.relu()
 
 
+@layer(textbook.leaky_relu)
 def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x above 0, and `negative_slope` · x elsewhere."""
     x = as_tensor(input)
@@ -21,6 +24,7 @@ def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = 
     return update(x, out) if inplace else out
 
 
+@layer(textbook.elu)
 def elu(input: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x above 0, and α(eˣ − 1) elsewhere."""
     x = as_tensor(input)
@@ -28,6 +32,7 @@ def elu(input: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return update(x, out) if inplace else out
 
 
+@layer(textbook.gelu)
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """x Φ(x), for the normal distribution's Φ. It needs SciPy, unless `approximate` is "tanh"."""
     x = as_tensor(input)
@@ -38,6 +43,7 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     return x * sigmoids.normal_cdf(x)
 
 
+@layer(textbook.silu)
 def silu(input: TensorLike, inplace: bool = False) -> Tensor:
     """x σ(x)."""
     x = as_tensor(input)

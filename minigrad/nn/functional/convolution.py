@@ -8,6 +8,8 @@ import numpy as np
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.nn import textbook
+from minigrad.nn.calls import layer
 from minigrad.nn.functional.layers import pad
 from minigrad.ops import windows
 from minigrad.ops.op import Shape
@@ -25,6 +27,7 @@ def per_side(what: str, given: Sides, count: int = 2, least: int = 1) -> Shape:
     return numbers * (count // len(numbers))
 
 
+@layer(textbook.convolution)
 def conv1d(
     input: TensorLike,
     weight: TensorLike,
@@ -48,6 +51,7 @@ def conv1d(
     ).squeeze(-2)
 
 
+@layer(textbook.convolution)
 def conv2d(
     input: TensorLike,
     weight: TensorLike,
@@ -93,6 +97,7 @@ def margins(padding: Sides | str, window: Window) -> list[int]:
     return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
 
+@layer(textbook.max_pool)
 def max_pool2d(
     input: TensorLike,
     kernel_size: Sides,
@@ -118,6 +123,7 @@ def max_pool2d(
     return _slide(largest, x, window, around, np.iinfo(x.dtype).min if lowest is None else lowest)
 
 
+@layer(textbook.avg_pool)
 def avg_pool2d(
     input: TensorLike,
     kernel_size: Sides,

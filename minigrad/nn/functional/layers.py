@@ -8,6 +8,8 @@ import numpy as np
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
+from minigrad.nn import textbook
+from minigrad.nn.calls import layer
 from minigrad.ops import indexing, products, validation
 from minigrad.surface.creation import as_tensor, as_tensors
 from minigrad.surface.random import rand
@@ -23,12 +25,19 @@ def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None
             f"a linear layer whose weight has shape {matrix} needs (out_features, in_features)"
             f" there, and in_features along its input's last axis, but got {describe(input)}"
         )
-    if len(shape) != 2:
-        rows = linear(input.reshape(math.prod(shape[:-1]), shape[-1]), weight, bias)
-        return rows.reshape(*shape[:-1], matrix[0])
-    if bias is None:
-        return input @ weight.T
+    if len(shape) != 2 or bias is None:
+        return _linear(input, weight, bias)
     return input._apply(products.linear, (input, weight, bias), {})
+
+
+@layer(textbook.linear)
+def _linear(input: Tensor, weight: Tensor, bias: TensorLike | None) -> Tensor:
+    """The cases that take more than one op."""
+    if input.ndim == 2:
+        return input @ weight.T
+    *batch, features = input.shape
+    rows = linear(input.reshape(math.prod(batch), features), weight, bias)
+    return rows.reshape(*batch, len(weight))
 
 
 def embedding(
@@ -113,6 +122,7 @@ def pad(
     return indexing.put(np.full(shape, value, x.dtype), x, key=tuple(inside))
 
 
+@layer(textbook.attention)
 def scaled_dot_product_attention(
     query: TensorLike,
     key: TensorLike,

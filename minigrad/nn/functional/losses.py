@@ -9,6 +9,8 @@ import numpy as np
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.nn import textbook
+from minigrad.nn.calls import layer
 from minigrad.nn.functional.logits import expect_logits
 from minigrad.ops import losses, sigmoids, validation
 from minigrad.ops.losses import weigh
@@ -50,6 +52,20 @@ def cross_entropy(
         labels = labels.detach() if labels._requires_grad else labels
         return z._apply(losses.cross_entropy, (z, labels), {"ignore_index": ignore_index})
     unsupported("cross_entropy", size_average=size_average, reduce=reduce)
+    return _cross_entropy(z, target, weight, ignore_index, reduction, label_smoothing)
+
+
+@layer(textbook.cross_entropy)
+def _cross_entropy(
+    input: Tensor,
+    target: TensorLike,
+    weight: TensorLike | None,
+    ignore_index: int,
+    reduction: str,
+    label_smoothing: float,
+) -> Tensor:
+    """The cases that take more than one op."""
+    z, labels = input, as_tensor(target)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
     axis = _class_axis(z)
@@ -83,6 +99,7 @@ def softmax_cross_entropy(
     )
 
 
+@layer(textbook.nll_loss)
 def nll_loss(
     input: TensorLike,
     target: TensorLike,
@@ -99,6 +116,7 @@ def nll_loss(
     return _of_labels(log_q, as_tensor(target), weight, ignore_index, reduction)
 
 
+@layer(textbook.bce)
 def binary_cross_entropy(
     input: TensorLike,
     target: TensorLike,
@@ -115,6 +133,7 @@ def binary_cross_entropy(
     return _reduced(_weighted(losses.bce(q, _binary(p)), weight), reduction)
 
 
+@layer(textbook.bce_with_logits)
 def binary_cross_entropy_with_logits(
     input: TensorLike,
     target: TensorLike,
@@ -167,6 +186,7 @@ def kl_div(
     return _reduced(each, reduction, '"batchmean", ')
 
 
+@layer(textbook.mse_loss)
 def mse_loss(
     input: TensorLike,
     target: TensorLike,
@@ -181,6 +201,7 @@ def mse_loss(
     return _averaged((prediction - truth).square(), weight, reduction)
 
 
+@layer(textbook.l1_loss)
 def l1_loss(
     input: TensorLike,
     target: TensorLike,
@@ -195,6 +216,7 @@ def l1_loss(
     return _averaged((prediction - truth).abs(), weight, reduction)
 
 
+@layer(textbook.huber_loss)
 def huber_loss(
     input: TensorLike,
     target: TensorLike,

@@ -6,6 +6,8 @@ from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
+from minigrad.nn import textbook
+from minigrad.nn.calls import layer
 from minigrad.ops.identity import detach
 from minigrad.ops.op import Shape
 from minigrad.surface.arguments import Dims, numpy_spelling, sizes
@@ -25,6 +27,7 @@ def normalize(
     return _narrowed(wide / length.clamp(eps), x)
 
 
+@layer(textbook.layer_norm)
 def layer_norm(
     input: TensorLike,
     normalized_shape: int | Sequence[int],
@@ -40,6 +43,7 @@ def layer_norm(
     return _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
 
 
+@layer(textbook.batch_norm)
 def batch_norm(
     input: TensorLike,
     running_mean: Tensor | None,

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.nn import calls, init, textbook
 from minigrad.nn import functional as F
-from minigrad.nn import init
 from minigrad.nn.modules.basic import blank
 from minigrad.nn.modules.module import Layer
 from minigrad.surface.creation import as_tensor, zeros
@@ -14,6 +14,37 @@ from minigrad.surface.devices import Device
 from minigrad.surface.functions import cat, stack
 
 State = Sequence[Tensor]  # h, and for an LSTM, c
+Bias = Tensor | None
+
+
+@calls.layer(textbook.rnn_cell)
+def rnn_cell(
+    x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias, nonlinearity: str
+) -> State:
+    total = F.linear(x, w_ih, b_ih) + F.linear(h, w_hh, b_hh)
+    return (total.tanh() if nonlinearity == "tanh" else total.relu(),)
+
+
+@calls.layer(textbook.lstm_cell)
+def lstm_cell(
+    x: Tensor, h: Tensor, c: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias
+) -> State:
+    i, f, g, o = (F.linear(x, w_ih, b_ih) + F.linear(h, w_hh, b_hh)).chunk(4, -1)
+    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+    return o.sigmoid() * c.tanh(), c
+
+
+@calls.layer(textbook.gru_cell)
+def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias) -> State:
+    from_x, from_h = F.linear(x, w_ih, b_ih), F.linear(h, w_hh, b_hh)
+    (r_x, z_x, n_x), (r_h, z_h, n_h) = from_x.chunk(3, -1), from_h.chunk(3, -1)
+    z, n = (z_x + z_h).sigmoid(), (n_x + (r_x + r_h).sigmoid() * n_h).tanh()
+    return ((1 - z) * n + z * h,)
+
+
+@calls.layer(textbook.stack)
+def _stack(axis: int, *steps: Tensor) -> Tensor:
+    return stack(steps, axis)
 
 
 class _Recurrent(Layer):
@@ -57,7 +88,8 @@ class _Recurrent(Layer):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
-    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+    def _cell(self, *tensors: Any) -> State:
+        """The next state, from x, the state, the two weights and the two biases."""
         raise NotImplementedError
 
     def forward(self, input: TensorLike, hx: Any = None) -> tuple[Tensor, Any]:
@@ -78,17 +110,13 @@ class _Recurrent(Layer):
                 runs.append([state[0] for state in states][::order])
                 ends.append(states[-1])
             steps = [cat(both, -1) for both in zip(*runs, strict=True)] if runs[1:] else runs[0]
-        last = tuple(stack(part) for part in zip(*ends, strict=True))
-        return stack(steps, time), last if self._parts > 1 else last[0]
+        last = tuple(_stack(0, *part) for part in zip(*ends, strict=True))
+        return _stack(time, *steps), last if self._parts > 1 else last[0]
 
     def _run(self, steps: Sequence[Tensor], state: State, suffix: str) -> list[State]:
-        of_x, of_h = (
-            (getattr(self, f"weight_{side}{suffix}"), getattr(self, f"bias_{side}{suffix}", None))
-            for side in ("ih", "hh")
-        )
-        return [
-            state := self._cell(F.linear(x, *of_x), F.linear(state[0], *of_h), state) for x in steps
-        ]
+        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        weights = [getattr(self, name + suffix, None) for name in names]
+        return [state := self._cell(x, *state, *weights) for x in steps]
 
     def _starts(self, hx: Any, x: Tensor) -> list[State]:
         """The first state of each layer and direction."""
@@ -136,9 +164,8 @@ class RNN(_Recurrent):
         settings = (bias, batch_first, dropout, bidirectional, 0, device, dtype)
         super().__init__(input_size, hidden_size, num_layers, *settings)
 
-    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        total = from_x + from_h
-        return [total.tanh() if self.nonlinearity == "tanh" else total.relu()]
+    def _cell(self, *tensors: Any) -> State:
+        return rnn_cell(*tensors, nonlinearity=self.nonlinearity)  # type: ignore[misc]
 
 
 class LSTM(_Recurrent):
@@ -146,10 +173,8 @@ class LSTM(_Recurrent):
 
     _gates, _parts = 4, 2
 
-    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        i, f, g, o = (from_x + from_h).chunk(4, -1)
-        c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
-        return o.sigmoid() * c.tanh(), c
+    def _cell(self, *tensors: Any) -> State:
+        return lstm_cell(*tensors)
 
 
 class GRU(_Recurrent):
@@ -157,7 +182,5 @@ class GRU(_Recurrent):
 
     _gates = 3
 
-    def _cell(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        (r_x, z_x, n_x), (r_h, z_h, n_h) = from_x.chunk(3, -1), from_h.chunk(3, -1)
-        z, n = (z_x + z_h).sigmoid(), (n_x + (r_x + r_h).sigmoid() * n_h).tanh()
-        return [(1 - z) * n + z * state[0]]
+    def _cell(self, *tensors: Any) -> State:
+        return gru_cell(*tensors)
