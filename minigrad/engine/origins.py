@@ -19,7 +19,14 @@ from minigrad.ops.op import Array, Elementwise, Op, Operand, Params
 
 # A longer history starts afresh, so that a running total does not grow.
 MOST_STEPS, MOST_ENTRIES = 8, 1024
-OTHER_OPS = {shapes.permute, shapes.reshape, reductions.sum, reductions.mean}
+OTHER_OPS = {
+    index,
+    shapes.permute,
+    shapes.reshape,
+    reductions.sum,
+    reductions.mean,
+    reductions.norm,
+}
 
 
 class Origin(NamedTuple):
@@ -42,7 +49,7 @@ def remember(
     result: Any, op: Op, operands: Sequence[Any], inputs: Sequence[Array], params: Params
 ) -> None:
     out = result._data
-    if not (out.size and (isinstance(op, Elementwise) or _is_matrix_algebra(op, inputs, out))):
+    if not (out.size and (isinstance(op, Elementwise) or _is_matrix_algebra(op))):
         return
     sources, held, steps = sources_of(operands), list(inputs), 1
     for node in sources:
@@ -50,7 +57,7 @@ def remember(
             steps = node.params[-1] + 1
     if steps > MOST_STEPS:
         sources, steps = list(map(_without_history, operands)), 1
-    for i, node in enumerate(sources if out.ndim else ()):
+    for i, node in enumerate(sources if out.ndim or inputs[0].ndim else ()):
         x = operands[i]._data if node else inputs[i]
         if x.size > MOST_ENTRIES or (node and node.params and x.ndim and not node.name):
             held[i] = ref(x)
@@ -58,10 +65,8 @@ def remember(
     result._node = Node(result, None, (), (), fields)
 
 
-def _is_matrix_algebra(op: Op, inputs: Sequence[Array], out: Array) -> bool:
-    if op is index:  # x[:, None] is all of x, and x[t] is not
-        return len(inputs) == 1 and out.size == inputs[0].size
-    return out.ndim > 0 and (op in OTHER_OPS or op in PRODUCT or op in INVERTING)
+def _is_matrix_algebra(op: Op) -> bool:
+    return op in OTHER_OPS or op in PRODUCT or op in INVERTING
 
 
 def _without_history(x: Any) -> Node | None:

@@ -17,10 +17,11 @@ from minigrad.engine.graph import Node, newest_first, nodes_of
 from minigrad.engine.origins import MOST_ENTRIES, Origin, origin_of
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.calls import calls_of
-from minigrad.notation.formulas import instantiate, number, symbol
+from minigrad.notation.formulas import Norm, instantiate, number, symbol
 from minigrad.notation.lettering import told_apart
 from minigrad.notation.phrases import Made, Phrases
-from minigrad.ops import arithmetic, indexing, linalg, losses, sigmoids
+from minigrad.notation.printing import text
+from minigrad.ops import arithmetic, indexing, linalg, losses, reductions, sigmoids
 from minigrad.ops.op import Array, Elementwise, Op
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -50,6 +51,9 @@ class Quantity:
 
     def term(self, depth: int = 0) -> ast.expr:
         """How a formula refers to it. Values with no name are written out, to this depth."""
+        is_length = self.op is reductions.norm and self.params["p"] == 2 and self.array.size == 1
+        if is_length and self.inline:
+            return Norm(self.inputs[0].term())
         if self.op and (self.inline or (depth > 0 and not self.named)):
             return self.definition(depth - 1)
         return number(self.array) if self.inline else symbol(self.name)
@@ -78,6 +82,7 @@ class Graph:
     def __init__(self, loss: Tensor, phrases: Phrases, feature: str) -> None:
         self.nodes = _nodes_behind(loss, feature)
         self.phrases = phrases
+        self._rows_apart = feature == "explain"  # which calls X[t] in a loop x₁, x₂, x₃
         for module in dict.fromkeys(_modules_called(self.nodes)):  # no variable need hold them
             phrases.scope.add_model(module)
         self.of: dict[Node, Quantity] = {}
@@ -139,7 +144,7 @@ class Graph:
         if known and _same(known[-1].array, array):
             return known[-1]
         known.append(value := Quantity(array))
-        if origin := origin_of(source, array):
+        if (origin := origin_of(source, array)) and not (self._rows_apart and _is_row(origin)):
             self._link(value, origin)
             _solved_for_a_vector(value)
             if _reads_well(value, origin):
@@ -175,6 +180,10 @@ class Graph:
         known = dict.fromkeys(itertools.chain(*self._constants.values()))
         constants = [x for x in known if x in used]
         everything = constants + self.values
+        originals = {(x.name, id(x.array)) for x in self.values if x.named}
+        for x in constants:
+            if (x.name, id(x.array)) in originals:  # it shares an array, and so was given its name
+                x.name = f"detach({x.name})"
         uses, seen = Counter(x.name for x in everything), Counter[str]()
         for x in everything:
             if x.named and uses[x.name] > 1:  # as in a loop
@@ -193,6 +202,9 @@ class Graph:
         names = told_apart([x.name for x in everything] + functions)
         for x, name in zip(everything, names, strict=False):
             x.name = name
+        for x in known:
+            if x.inline and x.op is indexing.index:  # the index form needs a symbol: X[batch]_ni
+                x.name = text(x.term())
 
 
 def _modules_called(nodes: list[Node]) -> Iterator[Any]:
@@ -212,6 +224,12 @@ def _solved_for_a_vector(value: Quantity) -> None:
                 and (value.params["key"], column.params["key"]) == ((..., 0), (..., None))
             ):
                 value.op, value.params, value.inputs = linalg.solve, {}, [K, y]
+
+
+def _is_row(origin: Origin) -> bool:
+    """Whether it is one of several, as X[t] and X[:, t] are."""
+    is_part = origin.op is indexing.index and origin.out.size < origin.inputs[0].size
+    return is_part and any(type(part) is int for part in origin.params["key"])
 
 
 def _same(a: Array, b: Array) -> bool:

@@ -128,6 +128,33 @@ def test_a_history_holds_no_large_array_and_does_not_grow():
     assert array() is None
 
 
+@pytest.mark.parametrize("n", [3, 40])
+def test_parts_and_totals_of_a_constant_keep_its_name(n):
+    X, v, batch = mg.tensor(normal(n, n)), mg.tensor(normal(n)), mg.tensor([2, 0])
+    assert (written(X[:, 1:]), written(X[batch])) == ("X[:, 1:]", "X[batch]")
+    assert (written(v.norm()), written(v.mean()), written(v @ v)) == ("‖v‖", "mean(v)", "v @ v")
+    assert "‖" not in written(v.norm(3)) + written(X.norm(dim=1))
+    w = mg.ones(n, requires_grad=True)
+    assert mg.derive(X[1] @ w, w).code == "dw = X[1]\n"
+    assert "X[batch]_" in str(mg.derive((X[batch] @ w).sum(), w))
+
+
+def test_a_detached_copy_does_not_take_the_name_of_its_original():
+    U = mg.tensor(normal(2, 3), requires_grad=True)
+    assert leaves(F.layer_norm(U, 3)) == {"U"}
+    assert "∂L/∂U = detach(U)" in str(mg.derive((U * U.detach()).sum(), U))
+
+
+def test_a_total_does_not_keep_its_large_array_alive():
+    x = mg.tensor(normal(40, 40))
+    array, _totals = weakref.ref(x._data), [x.sum(), x.norm(), x[0, 0] + 1]
+    del x
+    assert array() is None
+    assert float(written(_totals[1]).rstrip("…")) == pytest.approx(
+        np.linalg.norm(normal(40, 40)), abs=1e-4
+    )
+
+
 def network():
     return nn.Sequential(nn.Sequential(nn.Linear(2, 2), nn.Tanh()), nn.Linear(2, 1))
 
