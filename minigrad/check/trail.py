@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -68,7 +68,9 @@ class Truths:
     def is_as_named(self, name: str, x: Array, events: list[Event]) -> bool:
         """Whether dH, say, is the whole gradient for a value that is called H."""
         owners = [node for node, total in self.totals.items() if _is_among(total, [x])]
-        named = [y for e in events for label, y in e.results.items() if _names(name, label)]
+        labels = {label for label in _labels(events) if _names(name, label)}
+        held = (values for e in events for values in (e.variables, e.results))
+        named = {id(y): y for values in held for y in map(values.get, labels)}.values()
         return any(_names(name, node.name or "") or _is_among(node.out, named) for node in owners)
 
 
@@ -97,15 +99,7 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
     marks = [{name: truths.judge(x) for name, x in event.results.items()} for event in events]
     reads = _dependencies(events)
     is_right = [any(m in ("gradient", "value") for m in mark.values()) for mark in marks]
-    ends = [
-        k
-        for k, event in enumerate(events)
-        for name, x in event.results.items()
-        if any(np.array_equal(x, hand) for hand in wrong)
-        and not truths.is_as_named(name, x, events)
-        # A helper that gives a true share at each call leaves the adding up to its caller.
-        and not (marks[k][name] == "gradient" and _is_called_again(event, events))
-    ]
+    ends = _ends(events, truths, wrong)
     # A `return` hands back right and wrong together, so it excuses nothing.
     rights = [
         k
@@ -126,12 +120,44 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
             tried.add(event.statement)
             if supplier := _supplier(k, events, reads[k], truths):
                 right = {name: x for name, x in right.items() if x is not supplier[0]}
-                return Trail(*supplier, right, suspect or supplier[0])
+                return Trail(*supplier, _vouched(right, events, truths), suspect or supplier[0])
         if k in ends[:1] or (is_blamed and names and not is_partial and truths.has_a_graph):
             culprit = event if truths.has_a_graph else None  # else we know of no value before it
+            right = _vouched(right, events, truths)
             return Trail(culprit, next(iter(names or mark)), right, suspect or event)
         right |= {name: event for name in names if mark[name] == "gradient"}
-    return Trail(None, "", right, suspect)
+    return Trail(None, "", _vouched(right, events, truths), suspect)
+
+
+def _ends(events: list[Event], truths: Truths, wrong: Gradients) -> list[int]:
+    """The events that hold a wrong gradient as it is handed in."""
+    runs = Counter(event.statement for event in events)
+    ends, shares = [], []
+    for k, event in enumerate(events):
+        for name, x in event.results.items():
+            is_handed_in = any(np.array_equal(x, hand) for hand in wrong)
+            if not is_handed_in or truths.is_as_named(name, x, events):
+                continue
+            if runs[event.statement] == 1 or truths.judge(x) != "gradient":
+                ends.append(k)
+            elif not _is_called_again(event, events):  # a helper leaves adding up to its caller
+                shares.append(k)
+    # One round's true share is not wrong until the last statement that could have added it up.
+    return sorted(ends + shares[-1:])
+
+
+def _vouched(right: dict[str, Event], events: list[Event], truths: Truths) -> dict[str, Event]:
+    """Each of these is some true gradient, but perhaps of another value than was meant. Doubt dZ
+    if there is a Z whose gradient it is not, or if it only repeats another gradient."""
+    labels = _labels(events)
+
+    def is_in_doubt(name: str, event: Event) -> bool:
+        x = event.results[name]
+        earlier = [y for label, y in event.variables.items() if label != name]
+        has_a_value = any(_names(name, label) for label in labels)
+        return (has_a_value or _is_among(x, earlier)) and not truths.is_as_named(name, x, events)
+
+    return {name: event for name, event in right.items() if not is_in_doubt(name, event)}
 
 
 def _supplier(
@@ -142,11 +168,13 @@ def _supplier(
     event, caller = events[k], events[k].caller
     if events[k - 1].caller is event:  # it calls the student's code, which may have side effects
         return None
+    formula = getattr(event.statement, "value", None) or ast.Constant(None)
+    used = {x.id for x in ast.walk(formula) if isinstance(x, ast.Name)}
     for name, x in event.variables.items():
-        if not _is_floats(x) or truths.is_as_named(name, x, events):
+        if name not in used or not _is_floats(x) or truths.is_as_named(name, x, events):
             continue
         is_value = truths.judge(np.asarray(x)) == "value"
-        meant = _meant(event, name, is_value, truths)
+        meant = _meant(event, formula, name, is_value, truths)
         if meant is None or _is_among(meant, event.variables.values()):
             continue  # if the right array was at hand, this statement chose the wrong one
         setters = [
@@ -166,16 +194,17 @@ def _supplier(
     return None
 
 
-def _meant(event: Event, name: str, is_value: bool, truths: Truths) -> Array | None:
-    """The true value, or gradient, with which in this variable's place the statement is right."""
-    formula: Any = getattr(event.statement, "value", None)
-    if not any(isinstance(x, ast.Name) and x.id == name for x in ast.walk(formula)):
-        return None
+def _meant(
+    event: Event, formula: ast.expr, name: str, is_value: bool, truths: Truths
+) -> Array | None:
+    """The true value, or gradient, that makes the formula right if it takes this name's place."""
     arrays = [node.out if is_value else total for node, total in truths.totals.items()]
     for true in [y for y in arrays if np.shape(y) == np.shape(event.variables[name])][:MOST_TRIALS]:
         variables = event.variables | {name: np.copy(true)}
         result = evaluate(formula, event.function.function.__globals__, variables)
-        if _is_floats(result) and truths.judge(np.asarray(result)) in ("gradient", "multiple"):
+        if not _is_floats(result) or _is_among(event.variables[name], [result, -result]):
+            continue  # terms have cancelled, which shows nothing
+        if truths.judge(np.asarray(result)) in ("gradient", "multiple"):
             return true
     return None
 
@@ -187,6 +216,10 @@ def _is_floats(x: Any) -> bool:
 def _is_among(x: Any, others: Iterable[Any]) -> bool:
     alike = (y for y in others if _is_floats(x) and _is_floats(y) and np.shape(x) == np.shape(y))
     return any(close(y, x, 1e-6, 1e-9 * largest(x)).all() for y in alike)
+
+
+def _labels(events: list[Event]) -> set[str]:
+    return {label for event in events for label in (*event.variables, *event.results)}
 
 
 def _names(name: str, label: str) -> bool:

@@ -147,7 +147,7 @@ MISTAKES = {
         ("dZ2.sum(axis=0)", "dZ2", 4, ["[unsummed]", "b2"]),
         ("dZ2 @ W2.T", "dZ2 @ W2", 4, ["ValueError", "dH = dZ2 @ W2"]),
         ('"W1": dW1, "b1": db1, ', "", 5, ["Add ['W1', 'b1']"]),
-        ("dH * (Z1 > 0)", "dH", 5, ["[missing-factor]", "relu"]),
+        ("dH * (Z1 > 0)", "dH", 5, ["[missing-factor]", "relu", ":  dZ1 = dH"]),
         ("w - lr", "w + lr", 6, ["[sign]"]),
         ("nn.ReLU(), ", "nn.Tanh(), ", 8, ["look at the layers"]),
         ("optimizer.zero_grad()", "", 9, ["second is not", "`.grad`"]),
@@ -168,7 +168,7 @@ MISTAKES = {
         ("cell(x, h, Wx", "cell(x, h0, Wx", 3, ["starts from the last"]),
         ("dhs[t] + carried", "dhs[t]", 4, ["[missing-path]", "What uses hs[0]"]),
         ("reversed(range(len(caches)))", "range(len(caches))", 4, ["which round goes first"]),
-        ("dWh += ", "dWh = ", 5, ["[missing-path]", "Wh", "How many times"]),
+        ("dWh += ", "dWh = ", 5, ["[missing-path]", "dWh = grads", "How many times"]),
         ("max(norm, limit)", "norm", 7, ["stays as it is"]),
     ],
 }
@@ -186,12 +186,13 @@ def test_a_mistake_fails_at_its_own_step(marked, name, old, new, step, words):
     assert set(statuses[step:]) <= {"waiting"}
     feedback = marks[step - 1].feedback
     assert [word for word in words if word not in feedback] == []
-    assert not re.search(r"should be `|\(line|check_steps|rtol|out\*\*2\) at|where\(", feedback)
+    assert not re.search(r"should be `|rtol|out\*\*2\) at|where\(", feedback)
 
 
 def test_no_line_is_blamed_in_a_function_that_has_passed(marked):
     mark = marked("rnn", "dhs[t] + carried", "dhs[t]")[3]
-    assert mark.status == "wrong" and "mine.py" not in mark.feedback
+    assert mark.status == "wrong" and "cell_backward" not in mark.feedback
+    assert re.findall(r"mine.py, line \d+:  (.*?)  #", mark.feedback) == ["dh = dhs[t]"]
 
 
 def test_a_crash_shows_the_students_line(marked):

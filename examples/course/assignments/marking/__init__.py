@@ -24,12 +24,8 @@ import numpy as np
 import minigrad as mg
 
 ASSIGNMENTS = ("engine", "classifier", "batch_norm", "rnn")
-# What the marker leaves out of the checker's findings.
-UNSAID = (
-    r" [^.?]*\(line \d+\).*",  # the trail of lines, which may lead into a step that is right
-    r", and no single slip[^.]*(\.check_steps[^.]*)?",  # advice on calling the checker
-    r" \(\S.*?\)(?=,? at | twice)",  # an op's derivative, which is the answer
-)
+# The checker quotes an op's derivative in brackets. Here, finding that is the exercise.
+DERIVATIVE = re.compile(r" \((?!line )\S.*?\)(?=,? at | twice)")
 
 
 class Wrong(Exception):
@@ -176,7 +172,7 @@ def check_value(name, yours, true):
 def check_gradient(function, loss, by_hand, arrays, *names):
     """Hold `by_hand`'s gradients for these names to those of `loss`. Both take all the arrays.
 
-    `by_hand` calls the student's `function`. Only a line of that is blamed: the rest have passed.
+    `by_hand` calls the student's `function`.
     """
     args = list(arrays.values())
     grads = call(by_hand, *args)  # first plainly, so that a crash shows the student's line
@@ -187,15 +183,14 @@ def check_gradient(function, loss, by_hand, arrays, *names):
     with contextlib.redirect_stdout(io.StringIO()):  # or a print of theirs would repeat many times
         # With edits, the checker would go on to mend the line, and that is the student's job.
         report = mg.check_gradient(loss, by_hand, *args, argnums=argnums, edits=False)
-    lines = [line for *_, line in function.__code__.co_lines()]
-    accept(report, report.line if report.line in lines else None)
+    accept(report, report.line if report.file == function.__code__.co_filename else None)
 
 
 def accept(report, line=None):
     """Pass on a report's finding, unless it is a match."""
     if not report:
         name = f"[{report.mistake}] " if report.mistake not in (None, "unknown") else ""
-        raise Wrong(name + re.sub("|".join(UNSAID), "", f"{report.message}"), line)
+        raise Wrong(name + DERIVATIVE.sub("", f"{report.message}"), line)
 
 
 def check_descent(loss, weights, after, lr):

@@ -1,0 +1,126 @@
+"""Which line is blamed, in which function and file, and which lines are called right."""
+
+import re
+import runpy
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+
+rng = np.random.default_rng(0)
+MLP = """\
+import numpy as np
+def loss(W1, W2, X):
+    return (np.tanh(X @ W1) @ W2).sum()
+def by_hand(W1, W2, X):
+    Z1 = X @ W1
+    H = np.tanh(Z1)
+    dH = np.ones((5, 2)) @ W2.T
+    dZ1 = dH * (1 - H**2)
+    dW1 = X.T @ dZ1
+    return dW1
+"""
+MLP_ARGS = [rng.normal(size=shape) for shape in [(3, 4), (4, 2), (5, 3)]]
+CELL = """\
+def cell_backward(dh, h_prev, h, W):
+    dz = dh * (1 - h**2)
+    dW = h_prev.T @ dz
+    dh_prev = dz @ W.T
+    return dW, dh_prev
+"""
+RNN = """\
+import numpy as np
+def loss(W, h, dhs):
+    total = 0
+    for t in range(3):
+        h = np.tanh(h @ W)
+        total = total + (h * dhs[t]).sum()
+    return total
+def by_hand(W, h, dhs):
+    hs = [h]
+    for t in range(3):
+        hs.append(np.tanh(hs[-1] @ W))
+    dW, carried = 0, np.zeros_like(h)
+    for t in reversed(range(3)):
+        dh = dhs[t] + carried
+        share, carried = cell_backward(dh, hs[t], hs[t + 1], W)
+        dW += share
+    return dW
+"""
+RNN_ARGS = [rng.normal(size=shape) for shape in [(4, 4), (2, 4), (3, 2, 4)]]
+
+
+@pytest.fixture
+def checked(tmp_path):
+    """The report on a program, which may call a helper that is in another file."""
+
+    def checked(program, args, helper="", **options):
+        names = {}
+        for file, text in [("cell.py", helper), ("net.py", program)]:
+            (tmp_path / file).write_text(text, "utf-8")
+            names = runpy.run_path(str(tmp_path / file), names)
+        return mg.check_gradient(names["loss"], names["by_hand"], *args, **options)
+
+    return checked
+
+
+def called_right(report):
+    sentence = re.search(r"[^.]* (is|are) right[;.]", report.message)
+    return re.findall(r"(\w+) \(line", sentence[0]) if sentence else []
+
+
+def test_the_programs_are_right_as_they_stand(checked):
+    assert checked(MLP, MLP_ARGS)
+    report = checked(RNN, RNN_ARGS, CELL)
+    assert report and report.line is report.file is report.function is None
+
+
+@pytest.mark.parametrize("name", ["dZ1", "delta"])
+def test_the_gradient_of_another_value_is_blamed(checked, name):
+    program = MLP.replace(" * (1 - H**2)", "").replace("dZ1", name)
+    report = checked(program, MLP_ARGS, edits=False)
+    assert (report.line, called_right(report)) == (8, ["dH"])
+
+
+@pytest.mark.parametrize("name", ["dZ1", "delta"])
+def test_nor_is_it_called_right_when_the_next_line_is_wrong_too(checked, name):
+    program = MLP.replace(" * (1 - H**2)", "").replace("X.T", "X.T**2").replace("dZ1", name)
+    assert called_right(checked(program, MLP_ARGS, edits=False)) == ["dH"]
+
+
+def test_a_line_that_picks_the_wrong_gradient_is_itself_blamed(checked):
+    report = checked(MLP.replace("@ dZ1", "@ dH"), MLP_ARGS, edits=False)
+    assert (report.line, called_right(report)) == (9, ["dH", "dZ1"])
+
+
+@pytest.mark.parametrize("edits", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [(" + carried", "", 14), ("+ carried", "- carried", 14), ("dW +=", "dW =", 16)],
+)
+def test_a_right_helper_is_not_blamed_for_its_callers_sum(checked, tmp_path, old, new, line, edits):
+    report = checked(RNN.replace(old, new), RNN_ARGS, CELL, edits=edits)
+    assert (report.file, report.function) == (str(tmp_path / "net.py"), "by_hand")
+    assert report.line == line and "cell" not in report.message
+
+
+@pytest.mark.parametrize("edits", [False, True])
+@pytest.mark.parametrize(("old", "new", "line"), [("h**2", "h", 2), ("W.T", "W", 4)])
+def test_a_wrong_helper_is_named_with_its_file(checked, tmp_path, old, new, line, edits):
+    report = checked(RNN, RNN_ARGS, CELL.replace(old, new), edits=edits)
+    assert (report.file, report.function) == (str(tmp_path / "cell.py"), "cell_backward")
+    assert report.line == line and "Look in cell_backward, in cell.py." in report.message
+
+
+def test_a_helper_may_return_nothing(checked):
+    helper = "def note(x):\n    return\n"
+    program = MLP.replace("dH * (1 - H**2)", "note(H) or dH * (1 - H)")
+    assert checked(program, MLP_ARGS, helper, edits=False).line == 8
+
+
+@pytest.mark.parametrize(("hand", "is_rounded"), [([2.7, 7.4, 20], True), ([9, -1, 4], False)])
+def test_rtol_is_advised_only_where_rounding_could_be_the_cause(hand, is_rounded):
+    x = mg.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    report = mg.check_steps(x.exp().sum(), {x: hand})
+    assert report.verdict == "mismatch" and ("raise rtol" in report.message) == is_rounded
