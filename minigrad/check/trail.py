@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,8 +174,8 @@ def _supplier(
         if name not in used or not _is_floats(x) or truths.is_as_named(name, x, events):
             continue
         is_value = truths.judge(np.asarray(x)) == "value"
-        meant = _meant(event, formula, name, is_value, truths)
-        if meant is None or _is_among(meant, event.variables.values()):
+        meant = list(_meant(event, formula, name, is_value, truths))
+        if not meant or any(_is_among(y, meant) for y in event.variables.values()):
             continue  # if the right array was at hand, this statement chose the wrong one
         setters = [
             (events[j], label)
@@ -185,19 +185,19 @@ def _supplier(
         ]
         if setters and not is_value:
             setter, label = setters[0]
-            was_at_hand = _is_among(meant, setter.variables.values())
+            was_at_hand = any(_is_among(y, meant) for y in setter.variables.values())
             if not was_at_hand and not truths.is_as_named(label, x, events):
                 return setter, label
         is_passed = all(setter.frame != event.frame for setter, _ in setters)
-        if caller and (is_passed or _is_among(meant, [e.results.get(name) for e in events])):
+        if caller and (is_passed or any(_is_among(e.results.get(name), meant) for e in events)):
             return caller, f"the {name} that {event.function.code.co_name} is given"
     return None
 
 
 def _meant(
     event: Event, formula: ast.expr, name: str, is_value: bool, truths: Truths
-) -> Array | None:
-    """The true value, or gradient, that makes the formula right if it takes this name's place."""
+) -> Iterator[Array]:
+    """Each true value, or gradient, that makes the formula right if it takes this name's place."""
     arrays = [node.out if is_value else total for node, total in truths.totals.items()]
     for true in [y for y in arrays if np.shape(y) == np.shape(event.variables[name])][:MOST_TRIALS]:
         variables = event.variables | {name: np.copy(true)}
@@ -205,8 +205,7 @@ def _meant(
         if not _is_floats(result) or _is_among(event.variables[name], [result, -result]):
             continue  # terms have cancelled, which shows nothing
         if truths.judge(np.asarray(result)) in ("gradient", "multiple"):
-            return true
-    return None
+            yield true
 
 
 def _is_floats(x: Any) -> bool:

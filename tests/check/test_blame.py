@@ -89,9 +89,12 @@ def test_nor_is_it_called_right_when_the_next_line_is_wrong_too(checked, name):
     assert called_right(checked(program, MLP_ARGS, edits=False)) == ["dH"]
 
 
-def test_a_line_that_picks_the_wrong_gradient_is_itself_blamed(checked):
-    report = checked(MLP.replace("@ dZ1", "@ dH"), MLP_ARGS, edits=False)
-    assert (report.line, called_right(report)) == (9, ["dH", "dZ1"])
+@pytest.mark.parametrize("tanh", ["np.tanh(X @ W1)", "2 / (1 + np.exp(-2 * (X @ W1))) - 1"])
+@pytest.mark.parametrize("name", ["dH", "delta"])
+def test_a_line_that_picks_the_wrong_gradient_is_itself_blamed(checked, name, tanh):
+    program = MLP.replace("@ dZ1", "@ dH").replace("dH", name)
+    report = checked(program.replace("np.tanh(X @ W1)", f"({tanh})"), MLP_ARGS, edits=False)
+    assert (report.line, called_right(report)) == (9, [name, "dZ1"])
 
 
 @pytest.mark.parametrize("edits", [False, True])
