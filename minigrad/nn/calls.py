@@ -5,6 +5,7 @@ behind that result which were born since then, so those of another thread are ne
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +23,13 @@ class Sources(list[Node | None]):
     calls: list[tuple[Any, ...]]
 
 
+class Argument(NamedTuple):
+    """An array as a layer saw it. Like a node, it does not keep the Tensor alive."""
+
+    node: Node | None
+    array: Any
+
+
 class Call(NamedTuple):
     """A call of a module, or of a function that is marked as a `layer`."""
 
@@ -29,23 +37,26 @@ class Call(NamedTuple):
     kind: Any  # the module's class, or the function
     module: Callable[[], Any] | None = None  # a weak reference
     textbook: Callable[[Any], Any] | None = None
-    args: Any = ()  # each array among them is an Argument
+    args: Any = ()  # as `_kept` gives them
     kwargs: Any = None
-    others: tuple[int, ...] = ()  # when the function's further results were born
+    second: int | None = None  # when the function's second result was born, if it has two
 
     def nodes(self, result: Node) -> list[Node]:
         """Those that it made on the way to this result."""
         behind = ancestors([result], lambda node: node.born > self.start)
         return [node for node in behind if node.op and node.born > self.start]
 
-
-class Argument:
-    """An array as a layer saw it. Like a node, it does not keep the Tensor alive."""
-
-    __slots__ = ("array", "node")
-
-    def __init__(self, node: Node | None, array: Any) -> None:
-        self.node, self.array = node, array
+    def arguments(self) -> dict[str, Any]:
+        """The function's arguments by name, with an Argument for each array."""
+        signature = inspect.signature(self.kind)
+        named = {name: _restored(x) for name, x in self.kwargs.items()}
+        bound = signature.bind(*map(_restored, self.args), **named)
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                given |= {f"{name}{k}": x for k, x in enumerate(given.pop(name))}
+        return given
 
 
 def calls_of(node: Node) -> list[Call]:
@@ -77,13 +88,13 @@ def layer(textbook: Callable[[Any], Any]) -> Callable[[Function], Function]:
             current = mode.get()
             if current.tracer or not current.recording:
                 return function(*args, **kwargs)
-            seen = list(map(_kept, args))  # first, as the function may update one in place
+            # First, as the function may update one in place. Tensors skip a call, for speed.
+            seen = [(x._node, x._data) if isinstance(x, Tensor) else _kept(x) for x in args]
             named = kwargs and {name: _kept(x) for name, x in kwargs.items()}
             start, result = now(), function(*args, **kwargs)
-            first, others = result, ()
-            if type(result) is tuple:
-                first, others = result[0], tuple(x._node.born for x in result[1:] if x._node)
-            note(first, (start, function, None, textbook, seen, named, others))
+            first, second = result if type(result) is tuple else (result, None)
+            other = second._node.born if second is not None and second._node else None
+            note(first, (start, function, None, textbook, seen, named, other))
             return result
 
         return noted
@@ -91,7 +102,12 @@ def layer(textbook: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def _kept(x: Any) -> Any:
+def _kept(x: Any) -> tuple[Any, ...]:
+    """An Argument's two fields, or anything else by itself. Plain tuples are quickest to make."""
     if isinstance(x, Tensor):
-        return Argument(x._node, x._data)
-    return Argument(None, x.copy()) if isinstance(x, np.ndarray) else x
+        return x._node, x._data
+    return (None, x.copy()) if isinstance(x, np.ndarray) else (x,)
+
+
+def _restored(kept: tuple[Any, ...]) -> Any:
+    return Argument(*kept) if len(kept) == 2 else kept[0]

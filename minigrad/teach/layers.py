@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -76,15 +75,16 @@ class Layers(Working):
     def _step(self, call: Call, ops: list[Quantity], working: Working) -> Step | None:
         """None unless the formulas account for every gradient that enters or leaves these ops."""
         assert call.textbook
-        given, inside, graph = _arguments(call), set(ops), working.graph
-        results = [ops[-1], *(x for x in ops if x.node and x.node.born in call.others)]
-        tensors = {name: graph.of.get(x.node) for name, x in given.items() if type(x) is Argument}  # type: ignore[arg-type]
+        given, inside, graph = call.arguments(), set(ops), working.graph
+        results = [ops[-1], *(x for x in ops if x.node and x.node.born == call.second)]
+        nodes = {name: x.node for name, x in given.items() if type(x) is Argument}
+        tensors = {name: graph.of.get(node) for name, node in nodes.items() if node}
         reached = {share.receiver for x in ops for share in working.sent[x]} - inside
         users = {share.value for x in inside - {*results} for share in working.arrived[x]}
         if not (users <= inside and reached <= {*tensors.values()}):
             return None
         given = {
-            name: Argument(None, np.array(x)) if isinstance(x, list | tuple) else x
+            name: Argument(None, np.array(x)) if type(x) in (list, tuple) else x
             for name, x in given.items()
         }
         plain = {name: getattr(x, "array", x) for name, x in given.items()}
@@ -133,9 +133,9 @@ class Layers(Working):
     def _name(self, fine: Twins, coarse: Twins) -> None:
         """Number afresh, so that the ops within layers leave no gaps."""
         steps = [x for x in self.graph.values if x.op and not isinstance(x, Further)]
-        further = {x: _further(x) for x in steps if isinstance(x, Step)}
+        layers = [x for x in steps if isinstance(x, Step)]
         taken = {x.name for x in coarse.values() if x.named}
-        name_rounds(steps, further, taken)
+        name_rounds(steps, {x: _further(x) for x in layers}, taken)
         fresh = {letter: _numbered(letter, taken) for letter in "vct"}
         for x in dict.fromkeys([*coarse, *fine]):
             shown = coarse[x] if x in coarse else fine[x]
@@ -145,7 +145,7 @@ class Layers(Working):
                 shown.name = next(fresh["c" if not x.node else "v" if x in coarse else "t"])
             fine[x].name, fine[x].named, fine[x].about = shown.name, shown.named, shown.about
         taken |= {x.name for x in fine.values()} | {"σ" for x in steps if x.op is sigmoid}
-        for step in further:
+        for step in layers:
             step.write(self.graph.loss, taken)
 
 
@@ -155,17 +155,6 @@ def _further(step: Step) -> list[Quantity]:
 
 def _numbered(letter: str, taken: Collection[str]) -> Iterator[str]:
     return (name for k in itertools.count(1) if (name := f"{letter}{k}") not in taken)
-
-
-def _arguments(call: Call) -> dict[str, Any]:
-    signature = inspect.signature(call.kind)
-    bound = signature.bind(*call.args, **call.kwargs)
-    bound.apply_defaults()
-    given = dict(bound.arguments)
-    for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            given |= {f"{name}{k}": x for k, x in enumerate(given.pop(name))}
-    return given
 
 
 def _join(step: Step, value: Quantity, coarse: Twins) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from minigrad.notation.figures import columns, visible
 from minigrad.notation.latex import escaped, latex
-from minigrad.notation.printing import text
+from minigrad.notation.printing import PRODUCT, text
 from minigrad.notation.terminal import printable
 from minigrad.teach.slides import Equation, Line, Slide
 
@@ -57,10 +57,21 @@ def aligned(equations: Sequence[Equation]) -> str:
     """The rows of an amsmath alignment."""
     rows = []
     for equation in equations:
-        first, *rest = map(latex, sides(equation))
+        first, *rest = latex(sides(equation)[0]), *map(_broken, sides(equation)[1:])
         short = sum(len(text(part)) for part in equation) <= LATEX_WIDTH
         rows.append(first + " &= " + (" = " if short else " \\\\\n  &= ").join(rest or [first]))
     return " \\\\\n".join(rows)
+
+
+def _broken(part: ast.expr) -> str:
+    """A sum that is too long for one row goes on in the next."""
+    if len(text(part)) > LATEX_WIDTH:
+        match part:
+            case ast.BinOp(left, ast.Add(), right):
+                return f"{_broken(left)} \\\\\n  &\\quad + {latex(right, PRODUCT)}"
+            case ast.Call(function, [ast.BinOp(op=ast.Add()) as inner], []):
+                return f"{latex(function)}\\bigl({_broken(inner)}\\bigr)"
+    return latex(part)
 
 
 def lines_as_latex(lines: Iterable[Line]) -> str:
@@ -76,7 +87,8 @@ def lines_as_latex(lines: Iterable[Line]) -> str:
 
 def slides_as_latex(steps: Iterable[Slide]) -> str:
     return "".join(
-        (f"\n\\noindent {heading}\n" if (heading := _heading(step)) else "") + lines_as_latex(lines)
+        (f"\n\\medskip\\noindent {heading}\n" if (heading := _heading(step)) else "")
+        + lines_as_latex(lines)
         for step, lines in _sections(steps)
     )
 
@@ -85,7 +97,8 @@ def _heading(step: Slide) -> str:
     label = f"\\textbf{{{escaped(step.label, maths=False)}.}} " if step.label else ""
     if isinstance(step.title, str):
         return label + escaped(step.title, maths=False)
-    return f"{label}Through ${' = '.join(map(latex, step.title))}$:"
+    fits = len(line_as_text(step.title) + step.label) <= LATEX_WIDTH  # or it would overrun the page
+    return f"{label}Through ${' = '.join(map(latex, step.title[: None if fits else 1]))}$:"
 
 
 class Written:

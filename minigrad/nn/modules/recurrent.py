@@ -20,9 +20,9 @@ Bias = Tensor | None
 @calls.layer(textbook.rnn_cell)
 def rnn_cell(
     x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias, nonlinearity: str
-) -> State:
+) -> Tensor:
     total = F.linear(x, w_ih, b_ih) + F.linear(h, w_hh, b_hh)
-    return (total.tanh() if nonlinearity == "tanh" else total.relu(),)
+    return total.tanh() if nonlinearity == "tanh" else total.relu()
 
 
 @calls.layer(textbook.lstm_cell)
@@ -35,11 +35,11 @@ def lstm_cell(
 
 
 @calls.layer(textbook.gru_cell)
-def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias) -> State:
+def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh: Bias) -> Tensor:
     from_x, from_h = F.linear(x, w_ih, b_ih), F.linear(h, w_hh, b_hh)
     (r_x, z_x, n_x), (r_h, z_h, n_h) = from_x.chunk(3, -1), from_h.chunk(3, -1)
     z, n = (z_x + z_h).sigmoid(), (n_x + (r_x + r_h).sigmoid() * n_h).tanh()
-    return ((1 - z) * n + z * h,)
+    return (1 - z) * n + z * h
 
 
 @calls.layer(textbook.stack)
@@ -165,7 +165,8 @@ class RNN(_Recurrent):
         super().__init__(input_size, hidden_size, num_layers, *settings)
 
     def _cell(self, *tensors: Any) -> State:
-        return rnn_cell(*tensors, nonlinearity=self.nonlinearity)  # type: ignore[misc]
+        arguments = (*tensors, self.nonlinearity)
+        return [rnn_cell(*arguments)]
 
 
 class LSTM(_Recurrent):
@@ -183,4 +184,4 @@ class GRU(_Recurrent):
     _gates = 3
 
     def _cell(self, *tensors: Any) -> State:
-        return gru_cell(*tensors)
+        return [gru_cell(*tensors)]
