@@ -49,10 +49,17 @@ def figures(array: Array, digits: int = 4, most: int = MOST_ENTRIES, brief: bool
         return figure(array, digits)
     if array.size <= most:
         return f"[{', '.join(figures(row, digits) for row in array)}]"
-    span = f"{figure(array.min(), 3)} to {figure(array.max(), 3)}"
-    rms = f"rms {figure(length(array) / array.size**0.5, 3)}"
-    parts = [span] if array.dtype.kind != "f" else [rms] if brief else [rms, span]
-    return f"⟨{', '.join([dimensions(array.shape), *parts])}⟩"
+    parts, finite = [dimensions(array.shape)], array[np.isfinite(array)]
+    if finite.size < array.size:  # counted apart, or one NaN would hide all the other entries
+        kinds = {"NaN": np.isnan(array), "inf": array == np.inf, "−inf": array == -np.inf}
+        counts = {kind: np.count_nonzero(found) for kind, found in kinds.items()}
+        parts += [f"{'all' if n == array.size else n} {kind}" for kind, n in counts.items() if n]
+    if finite.size:
+        span = f"{figure(finite.min(), 3)} to {figure(finite.max(), 3)}"
+        rms = f"rms {figure(length(finite) / finite.size**0.5, 3)}"
+        sizes = span if array.dtype.kind != "f" else rms if brief else f"{rms}, {span}"
+        parts.append(sizes if finite.size == array.size else f"the rest {sizes}")
+    return f"⟨{', '.join(parts)}⟩"
 
 
 def columns(text: str) -> int:

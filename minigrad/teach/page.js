@@ -1,67 +1,95 @@
 // Shows one step at a time. Each widget carries this script, and the first to run serves all so far.
-for (const root of document.querySelectorAll(".minigrad:not([data-phase])")) {
+document.querySelectorAll(".minigrad:not([data-phase])").forEach(start);
+
+function start(root) {
   const all = (selector) => [...root.querySelectorAll(selector)];
-  const [steps, boxes, edges] = [".mg-step", ".mg-box", ".mg-edge"].map(all);
-  const [canvas, svg] = [".mg-canvas", "svg"].map((selector) => root.querySelector(selector));
+  const [boxes, edges] = [".mg-box", ".mg-edge"].map(all);
+  const [steps, asides] = [":not([data-phase=aside])", "[data-phase=aside]"].map((which) =>
+    all(`.mg-step${which}`));
   const isWholePage = root.parentElement.classList.contains("minigrad-page");
-  const largest = isWholePage ? 1.7 : 1.1;
+  const view = new View(root);
+  const bookmark = isWholePage ? addressBookmark() : storedBookmark(root);
+  const numbered = (number) => boxes.find((box) => box.dataset.box === number);
   let current = 0;
 
-  // The step at which a box gets its value, or its gradient; -1 if it has that from the start.
+  // The step at which a box gets its value, or its gradient; -1 if there is none.
   const completedAt = (box, phase) =>
     steps.findIndex(({ dataset }) =>
       dataset.box === box.dataset.box && dataset.phase === phase && "completes" in dataset);
   const valueAt = boxes.map((box) => completedAt(box, "forward"));
   const gradAt = boxes.map((box) => completedAt(box, "backward"));
 
-  function show(index) {
-    current = Math.max(0, Math.min(steps.length - 1, index));
-    const { phase, box: litBox, edges: litEdges } = steps[current].dataset;
+  function show(index, clicked) {
+    current = clamp(index, 0, steps.length - 1);
+    const { phase } = steps[current].dataset;
     root.dataset.phase = phase;
-    steps.forEach((step, k) => (step.hidden = k !== current));
     boxes.forEach((box, k) => {
-      box.classList.toggle("mg-lit", box.dataset.box === litBox);
       box.classList.toggle("mg-no-value", current < valueAt[k]);
       box.classList.toggle("mg-no-grad", current < gradAt[k]);
     });
-    for (const edge of edges) {
-      const isLit = litEdges.split(" ").includes(edge.dataset.edge);
-      edge.classList.toggle("mg-lit", isLit);
-      if (isLit) svg.insertBefore(edge, boxes[0]); // above the edges that share its lane
-    }
     const inPhase = steps.filter((step) => step.dataset.phase === phase);
     root.querySelector(".mg-count").textContent =
       `${phase === "forward" ? "Forward" : "Backward"} ` +
       `${inPhase.indexOf(steps[current]) + 1}/${inPhase.length}`;
-    for (const button of all("button")) {
-      const stuck = { first: 0, back: 0, next: steps.length - 1, last: steps.length - 1 };
+    const stuck = { first: 0, back: 0, next: steps.length - 1, last: steps.length - 1 };
+    for (const button of all(".mg-controls button")) {
       button.setAttribute("aria-disabled", stuck[button.dataset.go] === current);
     }
-    follow();
+    present(steps[current], clicked);
+    bookmark.save(current);
   }
 
-  // Scroll the graph alone, never the notebook round it.
-  function follow() {
-    const box = (root.querySelector(".mg-box.mg-lit") ?? boxes[0]).getBoundingClientRect();
-    const view = canvas.getBoundingClientRect();
-    canvas.scrollLeft += box.left + box.width / 2 - (view.left + view.width / 2);
-    canvas.scrollTop += box.top + box.height / 2 - (view.top + view.height / 2);
+  // Put a step, or an aside about a constant, in the panel, and light its part of the graph.
+  function present(step, clicked) {
+    for (const other of [...steps, ...asides]) other.hidden = other !== step;
+    step.parentElement.scrollTop = 0;
+    drawArrays(root, step);
+
+    const lit = numbered(step.dataset.box);
+    const names = step.dataset.edges.split(" ");
+    const litEdges = edges.filter((edge) => names.includes(edge.dataset.edge));
+    const sources = litEdges.map((edge) => numbered(edge.dataset.from));
+    const targets = [...new Set(litEdges.map((edge) => numbered(edge.dataset.edge.split(".")[0])))];
+    for (const edge of edges) edge.classList.toggle("mg-lit", litEdges.includes(edge));
+    for (const edge of litEdges) boxes[0].before(edge); // above the edges that share its lane
+    for (const box of boxes) box.classList.toggle("mg-lit", box === lit);
+
+    // The view stays with the op, and not with a shared weight that may be far from it.
+    const op = targets.length === 1 ? targets[0] : undefined;
+    const discussed = [clicked, op, lit, ...targets, ...sources].filter(Boolean);
+    view.follow(discussed.length ? [...new Set(discussed)] : [boxes[0]]);
   }
 
-  function fit() {
-    const { width, height } = svg.viewBox.baseVal;
-    const across = (canvas.offsetWidth - 18) / width; // with room for a scroll bar
-    const down = (canvas.offsetHeight - 2) / height;
-    const legible = isWholePage && canvas.offsetWidth > 500 ? 0.95 : 0.72; // below this, scroll
-    const whole = Math.min(across, down, largest);
-    const scale = whole >= legible ? whole : Math.max(legible, Math.min(across, largest / 1.5));
-    svg.style.width = `${width * scale}px`;
-    follow();
+  // A box leads to its step in this half; or if it has none, or that is showing, in the other.
+  function choose(box, k) {
+    const halves = [valueAt[k], gradAt[k]].filter((index) => index >= 0);
+    if (root.dataset.phase === "backward") halves.reverse();
+    const aside = asides.find((step) => step.dataset.box === box.dataset.box);
+    if (halves.length) show(halves.find((index) => steps[index].hidden) ?? current, box);
+    else if (aside?.hidden) present(aside, box);
+    else show(current, box);
   }
 
-  function switchTheme() {
-    const [red] = getComputedStyle(root).backgroundColor.match(/\d+/);
-    root.style.colorScheme = red > 127 ? "dark" : "light";
+  function showAnomaly() {
+    const warning = root.querySelector(".mg-warning");
+    const step = warning.closest(".mg-step");
+    for (const fold of step.querySelectorAll("details")) fold.open ||= fold.contains(warning);
+    show(steps.indexOf(step));
+    const [panel, op] = [step.parentElement, warning.closest("li")];
+    if (op) panel.scrollTop = op.getBoundingClientRect().top - panel.getBoundingClientRect().top;
+  }
+
+  // In a sum over paths, each term leads back to the step that worked it out.
+  function linkTerms() {
+    const workedOut = new Map();
+    steps.forEach((step, k) => {
+      if (step.dataset.phase !== "backward") return;
+      for (const term of step.querySelectorAll(":scope > .mg-equation > :first-child")) {
+        const name = term.textContent;
+        if (!("completes" in step.dataset)) workedOut.set(name, k);
+        else if (workedOut.has(name)) makeButton(term, () => show(workedOut.get(name)));
+      }
+    });
   }
 
   const actions = {
@@ -69,24 +97,72 @@ for (const root of document.querySelectorAll(".minigrad:not([data-phase])")) {
     back: () => show(current - 1),
     next: () => show(current + 1),
     last: () => show(steps.length - 1),
-    theme: switchTheme,
+    in: () => view.zoomBy(1.25),
+    out: () => view.zoomBy(0.8),
+    fit: () => view.toggleFit(),
+    open: () => steps[current].querySelector(".mg-inner")?.toggleAttribute("open"),
+    anomaly: showAnomaly,
+    theme: () => (root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark"),
   };
   // A presenter's clicker sends Page Up and Page Down.
   const keys = {
     Home: "first", End: "last", ArrowLeft: "back", ArrowRight: "next",
     ArrowUp: "back", ArrowDown: "next", PageUp: "back", PageDown: "next",
+    "+": "in", "=": "in", "-": "out", f: "fit", F: "fit", o: "open", O: "open",
   };
 
-  for (const button of all("button")) button.onclick = actions[button.dataset.go];
-  boxes.forEach((box, k) => {
-    box.onclick = () => show(root.dataset.phase === "backward" && gradAt[k] >= 0 ? gradAt[k] : valueAt[k]);
-  });
+  for (const button of all("[data-go]")) button.onclick = actions[button.dataset.go];
+  boxes.forEach((box, k) => makeButton(box, () => choose(box, k)));
+  for (const part of all("tspan:is(.mg-value, .mg-grad)")) {
+    part.classList.toggle("mg-bad", /NaN|inf/.test(part.textContent));
+  }
+  root.addEventListener("toggle", ({ target }) => drawArrays(root, target), true);
   (isWholePage ? document : root).addEventListener("keydown", (event) => {
     if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     event.stopPropagation();
     actions[keys[event.key]]();
   });
-  new ResizeObserver(fit).observe(canvas);
-  show(0);
+  if (isWholePage) addEventListener("hashchange", () => show(bookmark.load()));
+  linkTerms();
+  show(bookmark.load());
+}
+
+function makeButton(element, act) {
+  element.setAttribute("tabindex", 0);
+  element.setAttribute("role", "button");
+  element.onclick = act;
+  element.onkeydown = (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    event.stopPropagation();
+    act();
+  };
+}
+
+// A page of its own keeps its step in its address, so a link can lead to a step too.
+function addressBookmark() {
+  return {
+    load: () => Number(location.hash.match(/^#step-(\d+)$/)?.[1] ?? 1) - 1,
+    save: (index) => ifAllowed(() => history.replaceState(null, "", `#step-${index + 1}`)),
+  };
+}
+
+// A notebook's address is not ours. A widget is known by its content, and its place among twins.
+function storedBookmark(root) {
+  const twins = [...document.querySelectorAll(`.minigrad[data-key="${root.dataset.key}"]`)];
+  const key = `minigrad ${location.pathname} ${root.dataset.key} ${twins.indexOf(root)}`;
+  return {
+    load: () => Number(ifAllowed(() => sessionStorage.getItem(key))) || 0,
+    save: (index) => ifAllowed(() => sessionStorage.setItem(key, index)),
+  };
+}
+
+// A sandboxed frame has neither storage nor history, and the page must work there all the same.
+function ifAllowed(act) {
+  try {
+    return act();
+  } catch {
+    return undefined;
+  }
 }

@@ -1,22 +1,50 @@
 """The page that steps through a graph. Its steps are written here; page.js only shows them."""
 
+import ast
 import html
+import re
+import zlib
 from collections.abc import Sequence
 
-from minigrad.notation.figures import visible
-from minigrad.notation.printing import text
+from minigrad.notation.figures import MOST_ENTRIES, columns, figures, visible
+from minigrad.notation.formulas import Numbers
+from minigrad.notation.printing import ATOM, Printed, Text, text
+from minigrad.ops.op import Array
+from minigrad.teach.grids import Grids, drawn
 from minigrad.teach.picture import Picture, asset
+from minigrad.teach.quantities import Quantity
 from minigrad.teach.slides import Line, Slide
 from minigrad.teach.writing import sides
+
+WIDEST_LEFT = 10  # in columns; a longer left-hand side gets a row to itself
+WIDEST_BY_A_GRID = 3
 
 
 def widget(picture: Picture, forward: Sequence[Slide], backward: Sequence[Slide]) -> str:
     """It has no ids, and styles only its own classes, so that a page can hold several."""
-    steps = [_step(step, "forward", picture) for step in forward]
-    steps += [_step(step, "backward", picture) for step in backward]
-    return f"""<div class="minigrad" tabindex="0" data-lm-suppress-shortcuts="true">
+    writer = Writer(picture)
+    constants = [
+        _constant(box) for box, label in picture.labels.items() if label.kind == "constant"
+    ]
+    phases = {"forward": forward, "backward": backward, "aside": constants}
+    steps = "".join(writer.step(step, phase) for phase in phases for step in phases[phase])
+    anomaly = html.escape(_first_anomaly([*forward, *backward]))
+    alarm = f"<b>First NaN or infinity:</b> {anomaly}"
+    script = "".join(map(asset, ["grids.js", "view.js", "page.js"]))
+    return f"""<div class="minigrad" tabindex="0" data-lm-suppress-shortcuts="true"
+ data-key="{zlib.crc32(steps.encode(errors="replace"))}">
 <style>{asset("graph.css")}{asset("page.css")}</style>
-<div class="mg-canvas">{picture.svg(styled=False)}</div>
+{f'<button class="mg-alarm" data-go="anomaly">{alarm}</button>' if anomaly else ""}
+<div class="mg-body">
+<div class="mg-stage">
+<div class="mg-canvas" tabindex="-1">{picture.svg(styled=False)}</div>
+<div class="mg-tools">
+<span class="mg-pins"></span>
+<button data-go="out" aria-label="Zoom out" title="Zoom out (−)">−</button>
+<button data-go="in" aria-label="Zoom in" title="Zoom in (+)">+</button>
+<button data-go="fit" title="Show the whole graph (F)">Fit</button>
+</div>
+</div>
 <div class="mg-panel">
 <div class="mg-controls">
 <button data-go="first" aria-label="First step" title="First step (Home)">|←</button>
@@ -26,12 +54,13 @@ def widget(picture: Picture, forward: Sequence[Slide], backward: Sequence[Slide]
 <span class="mg-count"></span>
 <button data-go="theme" aria-label="Light or dark" title="Light or dark">◐</button>
 </div>
-<div class="mg-steps" aria-live="polite">{"".join(steps)}</div>
+<div class="mg-steps" aria-live="polite">{steps}</div>
 <div class="mg-key">Each box shows its <span class="mg-value">value</span> and
 <span class="mg-grad">∂ the gradient of {html.escape(picture.loss)}</span>.
-Step with the arrow keys, or click a box.</div>
+Step with the arrow keys. Click a box for one, and again for the other.</div>
 </div>
-<script>{asset("page.js")}</script>
+</div>
+{writer.grids.templates()}<script>(() => {{{script}}})();</script>
 </div>"""
 
 
@@ -51,24 +80,99 @@ def document(body: str, title: str) -> str:
 """
 
 
-def _step(step: Slide, phase: str, picture: Picture) -> str:
-    box = picture.numbers[step.box] if step.box else ""
-    edges = " ".join(f"{picture.numbers[value]}.{i}" for value, i in step.edges[:1000])
-    title = step.title if isinstance(step.title, str) else " = ".join(map(text, step.title))
-    parts = [f'<div class="mg-heading">{html.escape(visible(title))}</div>' if title else ""]
-    parts += map(_line, step.lines)
-    if step.anomaly:
-        parts.append(f'<div class="mg-warning">Anomaly: {html.escape(step.anomaly)}</div>')
-    return (
-        f'<div class="mg-step" hidden data-phase="{phase}" data-box="{box}" data-edges="{edges}"'
-        f"{' data-completes' if step.completes else ''}>{''.join(parts)}</div>\n"
-    )
+class Writer:
+    """Slides as HTML. What is `folded` is out of sight until the reader opens it.
+
+    A `brief` line folds its own grids too, so that a layer's ops read as a list.
+    """
+
+    def __init__(self, picture: Picture) -> None:
+        self.numbers, self.grids = picture.numbers, Grids()
+
+    def step(self, step: Slide, phase: str) -> str:
+        box = self.numbers.get(step.box, "") if step.box else ""
+        lit = [(value, i) for value, i in step.edges[:1000] if value in self.numbers]
+        edges = " ".join(f"{self.numbers[value]}.{i}" for value, i in lit)
+        layer = visible(step.label)
+        body = f'<div class="mg-layer">{html.escape(layer)}</div>' if layer else ""
+        body += self.slide(step, folded=False)
+        if phase == "backward" and step.box and step.box.node:
+            value = self.line((step.box.term(), Numbers(step.box.array)), folded=True)
+            body += _fold(f"The value of {html.escape(visible(step.box.name))}", value)
+        return (
+            f'<div class="mg-step" hidden data-phase="{phase}" data-box="{box}"'
+            f' data-edges="{edges}"{" data-completes" if step.completes else ""}>{body}</div>\n'
+        )
+
+    def slide(self, step: Slide, folded: bool) -> str:
+        title = step.title if isinstance(step.title, str) else " = ".join(map(text, step.title))
+        parts = [f'<div class="mg-heading">{html.escape(visible(title))}</div>' if title else ""]
+        if step.anomaly:
+            parts.append(f'<div class="mg-warning">Anomaly: {html.escape(step.anomaly)}</div>')
+        if step.inner:
+            ops = "".join(f"<li>{self.slide(op, folded=True)}</li>" for op in step.inner)
+            parts.append(_fold("The ops inside", f"<ol>{ops}</ol>", "mg-inner"))
+        lines = [self.line(line, folded, brief=folded) for line in step.lines]
+        if step.title and isinstance(step.title, str):  # a sum: its terms would hide the total
+            lines = lines[-1:] + lines[:-1]
+        return "".join(parts + lines)
+
+    def line(self, line: Line, folded: bool, brief: bool = False) -> str:
+        if isinstance(line, str):
+            return f'<div class="mg-note">{html.escape(visible(line))}</div>'
+        first, *rest = sides(line)
+        equal = "".join(f"<span>=</span><div>{self.side(x, folded, brief)}</div>" for x in rest)
+        widest = WIDEST_BY_A_GRID if any(map(_is_grid, rest)) else WIDEST_LEFT
+        kind = " mg-long" if len(rest) > 2 or columns(text(first)) > widest else ""
+        if len(rest) == 1 and _is_grid(rest[0]) and not brief:
+            kind = " mg-captioned"
+        return f'<div class="mg-equation{kind}"><div>{html.escape(text(first))}</div>{equal}</div>'
+
+    def side(self, part: ast.expr, folded: bool, brief: bool) -> str:
+        """In a formula a small matrix stands in place, and a large one is there to unfold."""
+        if isinstance(part, Numbers) and _is_grid(part):
+            summary, grid = figures(part.array, most=0), self.grids.place(part.array, folded)
+            return (
+                _fold(summary, grid) if brief else f'<span class="mg-size">{summary}</span>{grid}'
+            )
+        printer = Gapped()
+        written = html.escape(printer(part))
+        written = re.sub("\0(.*?)\0", lambda gap: drawn(printer.small[int(gap[1])]), written)
+        large = "".join(self.grids.place(array, folded=True) for array in printer.large)
+        return _fold(written, large) if large else written
 
 
-def _line(line: Line) -> str:
-    if isinstance(line, str):
-        return f'<div class="mg-note">{html.escape(visible(line))}</div>'
-    first, *rest = (html.escape(text(part)) for part in sides(line))
-    equal = "".join(f"<span>=</span><span>{part}</span>" for part in rest)
-    long = " mg-long" if len(rest) > 2 else ""
-    return f'<div class="mg-equation{long}"><span>{first}</span>{equal}</div>'
+class Gapped(Text):
+    """Leaves a numbered gap for each small matrix, between NULs, which no printed name has."""
+
+    def __init__(self) -> None:
+        self.small: list[Array] = []
+        self.large: list[Array] = []
+
+    def Numbers(self, node: Numbers) -> Printed:
+        if node.array.size > MOST_ENTRIES:
+            self.large.append(node.array)
+        elif _is_grid(node):
+            self.small.append(node.array)
+            return f"\0{len(self.small) - 1}\0", ATOM
+        return super().Numbers(node)
+
+
+def _is_grid(part: ast.expr) -> bool:
+    """A matrix is, and so is a vector that is too long to list."""
+    if not isinstance(part, Numbers):
+        return False
+    return part.array.size > (1 if part.array.ndim > 1 else MOST_ENTRIES)
+
+
+def _fold(summary: str, body: str, kind: str = "mg-more") -> str:
+    return f'<details class="{kind}"><summary>{summary}</summary>{body}</details>'
+
+
+def _constant(box: Quantity) -> Slide:
+    note = f"{box.remark if box.about else f'{box.name} is a constant.'} It gets no gradient."
+    return Slide([note, (box.term(), Numbers(box.array))], box=box)
+
+
+def _first_anomaly(steps: Sequence[Slide]) -> str:
+    return next(filter(None, (step.anomaly or _first_anomaly(step.inner) for step in steps)), "")

@@ -3,6 +3,7 @@
 import html
 import itertools
 import re
+import textwrap
 from collections import defaultdict
 from importlib import resources
 from typing import NamedTuple
@@ -17,11 +18,12 @@ from minigrad.teach.working import Working
 
 # In pixels, for the fixed-width font of graph.css.
 COLUMN, LINE, PADDING, ARROW = 9.2, 19, 10, 8
-MOST_COLUMNS, SIDE_BY_SIDE = 36, 24
+MOST_COLUMNS, SIDE_BY_SIDE, LONGEST_LIST = 36, 24, 26
 
 
 class Label(NamedTuple):
     kind: str
+    layer: str
     title: str
     value: str
     grad: str
@@ -41,10 +43,10 @@ class Picture:
         sizes = {box: _size(label) for box, label in self.labels.items()}
         layout = Layout(sizes, [edge[:2] for edge in self.edges])
         width, height = round(layout.width), round(layout.height)
-        kind = "minigrad-graph alone" if styled else "minigrad-graph"
+        kind, role = ("minigrad-graph alone", "img") if styled else ("minigrad-graph", "group")
         parts = [
             f'<svg xmlns="http://www.w3.org/2000/svg" class="{kind}"'
-            f' width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img"'
+            f' width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="{role}"'
             f' aria-label="The graph of {html.escape(self.loss)}, with values and gradients">',
             f"<style>{asset('graph.css')}</style>" if styled else "",
             *self._edges(layout),
@@ -70,7 +72,8 @@ class Picture:
             source, target, position = self.edges[k]
             drawn.append(
                 f'<g class="mg-edge{"" if source.node else " mg-constant"}"'
-                f' data-edge="{self.numbers[target]}.{position}"><path d="{path}"/>'
+                f' data-edge="{self.numbers[target]}.{position}"'
+                f' data-from="{self.numbers[source]}"><path d="{path}"/>'
                 f'<path class="mg-down" d="M{end[0]:.0f} {last.y:.0f}l-5 -{ARROW}h10z"/>'
                 '<path class="mg-up" d="M{:.0f} {:.0f}l-6 10h12z"/></g>'.format(*points[0])
             )
@@ -114,7 +117,7 @@ def _quoted(words: str) -> str:
 
 def _label(box: Quantity, working: Working, excerpt: Excerpt) -> Label:
     if box is excerpt.gap:
-        return Label("gap", box.name, "", "")
+        return Label("gap", "", box.name, "", "")
     kind = "result" if box.op else "leaf" if box.node else "constant"
     if working.anomaly and working.anomaly.value is box:
         kind = "anomaly"
@@ -127,22 +130,28 @@ def _label(box: Quantity, working: Working, excerpt: Excerpt) -> Label:
         title = forms[0] if columns(forms[0]) <= MOST_COLUMNS else min(forms, key=len)
     # A gradient has its value's shape, so that need not be said twice.
     grad = "∂ " + re.sub(r"⟨[^,]*, (.*)⟩", r"\1", _brief(working.grads[box])) if box.node else ""
-    return Label(kind, title, _brief(box.array), grad)
+    return Label(kind, visible(box.label), title, _brief(box.array), grad)
 
 
 def _brief(array: object) -> str:
     whole = figures(array, 4 if getattr(array, "ndim", 0) == 0 else 3, most=4, brief=True)
-    return whole if columns(whole) <= MOST_COLUMNS - 2 else figures(array, most=0, brief=True)
+    return whole if columns(whole) <= LONGEST_LIST else figures(array, most=0, brief=True)
 
 
 def _rows(label: Label) -> list[list[tuple[str, str]]]:
-    title = label.title[:MOST_COLUMNS]
-    while columns(title) > MOST_COLUMNS:
-        title = title[:-1]
-    title = title if title == label.title else title[:-1] + "…"
+    heading = [
+        [(part, row)]
+        for part, words in [("layer", label.layer), ("title", label.title)]
+        for row in _wrapped(words)
+    ]
     numbers = [pair for pair in [("value", label.value), ("grad", label.grad)] if pair[1]]
     together = numbers and columns(label.value + label.grad) <= SIDE_BY_SIDE
-    return [[("title", title)], *([numbers] if together else [[pair] for pair in numbers])]
+    return [*heading, *([numbers] if together else [[pair] for pair in numbers])]
+
+
+def _wrapped(words: str) -> list[str]:
+    widening = max(1, columns(words) / max(1, len(words)))  # 2 for Japanese, say
+    return textwrap.wrap(words, int(MOST_COLUMNS / widening))
 
 
 def _size(label: Label) -> tuple[float, float]:

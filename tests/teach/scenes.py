@@ -1,7 +1,10 @@
 """Small computations to explain. Each returns its explanation and its variables."""
 
+import numpy as np
+
 import minigrad as mg
 import minigrad.nn.functional as F
+from minigrad import nn
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1">\\N &lt; $_{%#^~}\'\n'
 
@@ -44,4 +47,55 @@ def long_loop(steps=2000, limit=60):
 def named(name):
     w = mg.tensor([0.5, 2.0], requires_grad=True, name=name)
     L = (mg.sin(w * w[0]) ** 2).sum().named(name + "2")
+    return mg.explain(L), locals()
+
+
+def mlp():
+    model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+    X, labels = mg.randn(16, 4), mg.randint(3, (16,))
+    L = F.cross_entropy(model(X), labels)
+    return mg.explain(L), locals()
+
+
+def rnn():
+    W, U = (mg.randn(shape, requires_grad=True) for shape in [(4, 4), (3, 4)])
+    xs, h = mg.randn(5, 3, 3), mg.zeros(3, 4)
+    for x in xs:
+        h = mg.tanh(h @ W + x @ U)
+    L = (h**2).sum()
+    return mg.explain(L), locals()
+
+
+def recurrent_layer():
+    model, x = nn.RNN(3, 4), mg.randn(5, 3, 3)
+    _, h = model(x)
+    L = (h**2).sum()
+    return mg.explain(L), locals()
+
+
+def cnn():
+    model = nn.Sequential(
+        nn.Conv2d(1, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 10)
+    )
+    images, labels = mg.randn(6, 1, 8, 8), mg.randint(10, (6,))
+    L = F.cross_entropy(model(images), labels)
+    return mg.explain(L), locals()
+
+
+@np.errstate(all="ignore")
+def one_nan():
+    X = mg.rand(4, 5) + 1
+    X[2, 3] = -1
+    W = mg.ones(4, 5, requires_grad=True)
+    z = X * W
+    h = mg.log(z)
+    L = (h**2).mean()
+    return mg.explain(L), locals()
+
+
+@np.errstate(all="ignore")
+def saturated():
+    y = mg.tensor(40.0, requires_grad=True)
+    q = mg.sigmoid(y)
+    L = mg.log(1 - q)
     return mg.explain(L), locals()

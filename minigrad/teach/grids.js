@@ -1,0 +1,46 @@
+// Puts the arrays that grids.py wrote where the reader can see them, and paints their heat maps.
+const NOT_FINITE = -128;
+
+function drawArrays(root, step) {
+  for (const place of step.querySelectorAll(".mg-array")) {
+    if (place.childElementCount || place.closest("details:not([open])")) continue;
+    const template = root.querySelector(`template[data-array="${place.dataset.array}"]`);
+    place.append(template.content.cloneNode(true));
+    place.querySelectorAll("canvas").forEach(paint);
+  }
+}
+
+// The shades are translucent, so one painting serves both light and dark.
+function paint(canvas) {
+  const shades = Int8Array.from(atob(canvas.dataset.shades), (byte) => byte.charCodeAt(0));
+  const columns = Number(canvas.dataset.columns);
+  const rows = shades.length / columns;
+  const isAlone = canvas.closest(".mg-slices").childElementCount === 1;
+  const [width, height] = isAlone ? [Math.min(22, 2 * columns), Math.min(11, rows)] : [4, 4];
+
+  // Sizes are in ems. A cell is square, unless that would leave only a thin strip.
+  const cell = Math.min(width / columns, height / rows);
+  const [across, down] = [columns, rows].map((n) => Math.max(n * cell, Math.min(n, height / 2)));
+  Object.assign(canvas.style, { width: `${across}em`, height: `${down}em` });
+  const [dx, dy] = [across / columns, down / rows].map((size) => Math.ceil(size * 32));
+  Object.assign(canvas, { width: columns * dx, height: rows * dy });
+
+  const pen = canvas.getContext("2d");
+  const style = getComputedStyle(canvas);
+  const [plus, minus, bad] = ["plus", "minus", "bad"].map((name) =>
+    style.getPropertyValue(`--mg-${name}`));
+  const corner = (k) => [(k % columns) * dx, Math.floor(k / columns) * dy];
+  shades.forEach((shade, k) => {
+    pen.fillStyle = `rgba(${shade < 0 ? minus : plus}, ${Math.abs(shade) / 127})`;
+    pen.fillRect(...corner(k), dx, dy);
+  });
+
+  // A few NaNs are drawn larger than their cells, or nobody would find them.
+  const isRare = shades.filter((shade) => shade === NOT_FINITE).length < shades.length / 100;
+  const spill = isRare ? 7 : 0;
+  pen.fillStyle = `rgb(${bad})`;
+  shades.forEach((shade, k) => {
+    const [x, y] = corner(k);
+    if (shade === NOT_FINITE) pen.fillRect(x - spill, y - spill, dx + 2 * spill, dy + 2 * spill);
+  });
+}
