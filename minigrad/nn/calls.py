@@ -37,8 +37,8 @@ class Call(NamedTuple):
     kind: Any  # the module's class, or the function
     module: Callable[[], Any] | None = None  # a weak reference
     textbook: Callable[[Any], Any] | None = None
-    args: Any = ()  # as `_kept` gives them
-    kwargs: Any = None
+    given: Any = ()  # two entries for each argument: a node and an array, or `...` and the value
+    keywords: tuple[str, ...] = ()  # the names of the last arguments
     second: int | None = None  # when the function's second result was born, if it has two
 
     def nodes(self, result: Node) -> list[Node]:
@@ -49,8 +49,10 @@ class Call(NamedTuple):
     def arguments(self) -> dict[str, Any]:
         """The function's arguments by name, with an Argument for each array."""
         signature = inspect.signature(self.kind)
-        named = {name: _restored(x) for name, x in self.kwargs.items()}
-        bound = signature.bind(*map(_restored, self.args), **named)
+        pairs = zip(self.given[::2], self.given[1::2], strict=True)
+        values = [x if node is ... else Argument(node, x) for node, x in pairs]
+        named = {name: values.pop() for name in reversed(self.keywords)}
+        bound = signature.bind(*values, **named)
         bound.apply_defaults()
         given = dict(bound.arguments)
         for name, parameter in signature.parameters.items():
@@ -88,26 +90,19 @@ def layer(textbook: Callable[[Any], Any]) -> Callable[[Function], Function]:
             current = mode.get()
             if current.tracer or not current.recording:
                 return function(*args, **kwargs)
-            # First, as the function may update one in place. Tensors skip a call, for speed.
-            seen = [(x._node, x._data) if isinstance(x, Tensor) else _kept(x) for x in args]
-            named = kwargs and {name: _kept(x) for name, x in kwargs.items()}
+            given: list[Any] = []  # flat, as every container kept makes work for the collector
+            for x in (*args, *kwargs.values()) if kwargs else args:  # before any update in place
+                if isinstance(x, Tensor):
+                    given += x._node, x._data
+                else:
+                    given += (None, x.copy()) if isinstance(x, np.ndarray) else (..., x)
             start, result = now(), function(*args, **kwargs)
-            first, second = result if type(result) is tuple else (result, None)
-            other = second._node.born if second is not None and second._node else None
-            note(first, (start, function, None, textbook, seen, named, other))
+            first, other = result, None
+            if type(result) is tuple:
+                first, other = result[0], result[1]._node and result[1]._node.born
+            note(first, (start, function, None, textbook, given, tuple(kwargs), other))
             return result
 
         return noted
 
     return decorate
-
-
-def _kept(x: Any) -> tuple[Any, ...]:
-    """An Argument's two fields, or anything else by itself. Plain tuples are quickest to make."""
-    if isinstance(x, Tensor):
-        return x._node, x._data
-    return (None, x.copy()) if isinstance(x, np.ndarray) else (x,)
-
-
-def _restored(kept: tuple[Any, ...]) -> Any:
-    return Argument(*kept) if len(kept) == 2 else kept[0]

@@ -12,7 +12,7 @@ from minigrad.surface.creation import as_tensor
 
 def relu(input: TensorLike, inplace: bool = False) -> Tensor:
     """max(x, 0), with slope 0 at 0."""
-    x = as_tensor(input)
+    x = input if isinstance(input, Tensor) else as_tensor(input)
     return update(x, x.relu()) if inplace else x.relu()
 
 

@@ -20,14 +20,14 @@ def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None
     if not (isinstance(input, Tensor) and isinstance(weight, Tensor)):
         input, weight = as_tensors(input, weight)
     shape, matrix = input._data.shape, weight._data.shape
+    if len(shape) == len(matrix) == 2 and shape[1] == matrix[1] and bias is not None:
+        return input._apply(products.linear, (input, weight, bias), {})
     if len(matrix) != 2 or shape[-1:] != matrix[1:]:
         raise ValueError(
             f"a linear layer whose weight has shape {matrix} needs (out_features, in_features)"
             f" there, and in_features along its input's last axis, but got {describe(input)}"
         )
-    if len(shape) != 2 or bias is None:
-        return _linear(input, weight, bias)
-    return input._apply(products.linear, (input, weight, bias), {})
+    return _linear(input, weight, bias)
 
 
 @layer(textbook.linear)

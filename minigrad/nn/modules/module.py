@@ -74,7 +74,8 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        start, result = now(), self.forward(*args, **kwargs)
+        start, is_plain = now(), len(args) == 1 and not kwargs  # a plain call is quicker
+        result = self.forward(args[0]) if is_plain else self.forward(*args, **kwargs)
         note(result, (start, type(self), weakref.ref(self)))  # lets explain say "fc1: Linear"
         return result
 

@@ -165,7 +165,7 @@ class RNN(_Recurrent):
         super().__init__(input_size, hidden_size, num_layers, *settings)
 
     def _cell(self, *tensors: Any) -> State:
-        arguments = (*tensors, self.nonlinearity)
+        arguments: Any = (*tensors, self.nonlinearity)
         return [rnn_cell(*arguments)]
 
 
