@@ -54,7 +54,7 @@ def figures(array: Array, digits: int = 4, most: int = MOST_ENTRIES, brief: bool
         kinds = {"NaN": np.isnan(array), "inf": array == np.inf, "−inf": array == -np.inf}
         counts = {kind: np.count_nonzero(found) for kind, found in kinds.items()}
         parts += [f"{'all' if n == array.size else n} {kind}" for kind, n in counts.items() if n]
-    if finite.size:
+    if finite.size and not (brief and finite.size < array.size):
         span = f"{figure(finite.min(), 3)} to {figure(finite.max(), 3)}"
         rms = f"rms {figure(length(finite) / finite.size**0.5, 3)}"
         sizes = span if array.dtype.kind != "f" else rms if brief else f"{rms}, {span}"

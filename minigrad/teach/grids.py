@@ -66,7 +66,7 @@ def drawn(array: Array) -> str:
     if bad.any():
         first = np.unravel_index(bad.argmax(), bad.shape)
         notes.append(f"The first {figure(array[first])} is at {list(map(int, first))}.")
-    corner = (*chosen[0], *map(slice, CORNER[-array.ndim :]))
+    corner: tuple[int | slice, ...] = (*chosen[0], *(slice(n) for n in CORNER[-array.ndim :]))
     written = ", ".join(f":{k.stop}" if isinstance(k, slice) else str(k) for k in corner)
     return (
         _slices({index: _heat_map(shades[index], block) for index in chosen})
