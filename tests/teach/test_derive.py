@@ -1,3 +1,4 @@
+import math
 import sys
 
 import numpy as np
@@ -131,16 +132,17 @@ def test_a_formula_that_autodiff_contradicts_is_withheld():
         mg.derive(h.sin(), x)
 
 
-def test_it_says_what_it_cannot_do():
+def test_it_says_what_it_cannot_do(monkeypatch):
+    monkeypatch.setattr("minigrad.teach.derivation.SECONDS", 600)  # so that size is the reason
     x = h = leaf([0.1, 0.2])
     with pytest.raises(NotImplementedError, match="cannot write cumsum"):
         mg.derive(x.cumsum(0).sum(), x)
-    for _ in range(30):
-        h = h * h + x
-    with pytest.raises(NotImplementedError, match="more than 300 operations"):
-        mg.derive(h.sum(), x)
-    with pytest.raises(NotImplementedError, match=r"61 ops.*limit is 10"):
+    for k in range(2, 32):
+        h = h + (k * x).sin()
+    with pytest.raises(NotImplementedError, match=r"91 ops.*limit is 10"):
         mg.derive(h.sum(), x, limit=10)
+    with pytest.raises(NotImplementedError, match="more than 300 operations"):
+        mg.derive(math.prod((x + k).sin() for k in range(20)).sum(), x).result  # noqa: B018
 
 
 def test_without_sympy_it_names_the_extra(monkeypatch):

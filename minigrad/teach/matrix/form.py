@@ -17,7 +17,7 @@ from minigrad.teach.matrix.board import Board
 from minigrad.teach.matrix.code import Code
 from minigrad.teach.matrix.derivative import Derivative
 from minigrad.teach.matrix.steps import PRODUCTS
-from minigrad.teach.matrix.terms import Name, Term, names_in
+from minigrad.teach.matrix.terms import Name, Term, names_in, weight
 from minigrad.teach.matrix.values import Values
 from minigrad.teach.quantities import SUBSCRIPTS, Quantity
 from minigrad.teach.slides import Line
@@ -25,6 +25,7 @@ from minigrad.teach.symbolic.vocabulary import Expr, withheld
 from minigrad.teach.working import Working
 
 MOST_LINES = 32
+MOST_IN_A_LINE = 60
 MOST_WRITTEN_OUT = 1000  # entries of a constant that has no name
 IN_ASCII = {"δ": "delta", "σ": "sigma", "x̂": "x_hat"}
 
@@ -41,10 +42,12 @@ class MatrixForm:
         self.result, self.deltas = found.result, found.deltas
         self.names = _needed(self.result)
         self.own = [name for name in self.names if name.is_ours]
-        if len(self.own) > MOST_LINES:
+        longest = max(map(weight, [self.result, *(name.definition for name in self.own)]))
+        if len(self.own) > MOST_LINES or longest > MOST_IN_A_LINE:
             raise NotImplementedError(
-                f"derive cannot write a matrix form of more than {MOST_LINES} lines. Derive the"
-                " gradient of a later value, or use fewer rounds"
+                f"derive cannot write a matrix form of more than {MOST_LINES} lines, or with more"
+                f" than {MOST_IN_A_LINE} symbols in a line. Derive the gradient of a later value,"
+                " or use fewer rounds"
             )
         everything = (x for value in self.graph.values for x in (value, *value.inputs))
         self.named = list({x: None for x in everything if x.named})
@@ -138,9 +141,9 @@ class MatrixForm:
         code = Code(self._source, lambda wish: self._variable(object(), wish))
         for name in self.names:
             if not name.is_ours and not (value := self.values.given[name]).named:
-                if value.array.size <= MOST_WRITTEN_OUT and np.isfinite(value.array).all():
-                    variable = self._variable(value, value.name)
-                    code.lines.append(f"{variable} = np.array({value.array.tolist()})")
+                if value.array.size <= MOST_WRITTEN_OUT:
+                    entries = re.sub("inf|nan", r"np.\g<0>", str(value.array.tolist()))
+                    code.lines.append(f"{self._variable(value, value.name)} = np.array({entries})")
                 else:
                     self._input(value)
         for term, label in self.labels.items():
@@ -160,11 +163,10 @@ class MatrixForm:
         if not term.is_ours:
             value = self.values.given[term]
             return self._input(value) if value.named else self._variable(value, value.name)
-        if (value := self.deltas.get(term)) and value.named:
-            return self._variable(term, f"d{value.name}")
-        return self._variable(
-            term, self.labels[term].replace(term.label, IN_ASCII.get(term.label, term.label))
-        )
+        if (layer := self.deltas.get(term)) and layer.named:
+            return self._variable(term, f"d{layer.name}")
+        letter: str = term.label
+        return self._variable(term, self.labels[term].replace(letter, IN_ASCII.get(letter, letter)))
 
     def _length(self, size: Term) -> str:
         place = self._measured_on(size)

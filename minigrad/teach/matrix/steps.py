@@ -157,7 +157,7 @@ class Step:
         def determinant(a: Expr) -> Expr:
             return Term("det", self._unreduced_shape(), a)
 
-        words: dict[str, Callable[..., Any]] = {
+        words: dict[str, Any] = {
             "matmul": algebra.product, "T": algebra.transposed, "inv": algebra.inverted,
             "outer": algebra.outer, "det": determinant, "norm": norm, "spread": spread,
             "sum": lambda x: total(x, shape, axes), "mean": mean, "softmax": softmax,

@@ -145,11 +145,10 @@ class Values:
             isinstance(x.op, Elementwise) and x.op not in LOGARITHM and x.node and not x.array.ndim
         ):
             x = next(before for before in x.inputs if before.node)
+        is_a_sum = x.op in REDUCTION or x.op is products.dot
         for rows in self._batches:
             n = terms.size((rows,), 0)
-            if (x.op in REDUCTION or x.op is products.dot) and x.inputs[0].array.shape[:1] == (
-                rows,
-            ):
+            if is_a_sum and x.inputs[0].array.shape[:1] == (rows,):
                 sizes |= {rows: n, 2 * rows: 2 * n}
             elif (x.op in LOGARITHM or x.op is logabsdet) and not x.array.ndim and rows > 4:
                 sizes |= {1 / rows: 1 / n, 2 / rows: 2 / n}  # the (N/2) log det Σ of a Gaussian
