@@ -38,10 +38,21 @@ from minigrad.surface.random import (
 _LATER = {
     "check_gradient": "check.gradient", "check_steps": "check.steps", "compile": "jit.compiled",
     "derive": "teach.derivation", "explain": "teach.explanation", "load": "serialization",
-    "save": "serialization", "testing": "testing",
+    "save": "serialization", "testing": "testing", "distributions": "distributions",
+    "accelerator": "accelerator", "amp": "amp", "autocast": "amp", "backends": "backends",
+    "get_num_threads": "backends", "set_default_device": "backends", "set_num_threads": "backends",
+    "set_float32_matmul_precision": "backends", "use_deterministic_algorithms": "backends",
+    "inference_mode": "autograd.grad_mode", "set_grad_enabled": "autograd.grad_mode",
+    "mps": "cuda", "xpu": "cuda",
 }  # fmt: skip
 if _typing.TYPE_CHECKING:
-    from minigrad import testing
+    from minigrad import accelerator, amp, backends, distributions, testing
+    from minigrad.amp import autocast
+    from minigrad.autograd.grad_mode import inference_mode, set_grad_enabled
+    from minigrad.backends import (
+        get_num_threads, set_default_device, set_float32_matmul_precision, set_num_threads,
+        use_deterministic_algorithms,
+    )  # fmt: skip
     from minigrad.check.gradient import check_gradient
     from minigrad.check.steps import check_steps
     from minigrad.jit.compiled import compile
@@ -64,7 +75,12 @@ __all__ = [
     "grad", "value_and_grad", "jacobian", "hessian", "vjp", "jvp", "hvp", "check_gradient",
     "check_steps", "testing", "explain", "derive",
     # training
-    "optim", "utils", "compile", "save", "load", "device", "cuda",
+    "optim", "utils", "compile", "save", "load", "distributions", "inference_mode",
+    "set_grad_enabled",
+    # PyTorch's choices of hardware and speed
+    "device", "cuda", "accelerator", "backends", "amp", "autocast", "get_num_threads",
+    "set_num_threads", "set_default_device", "set_float32_matmul_precision",
+    "use_deterministic_algorithms",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
     "float", "double", "get_default_dtype", "set_default_dtype",

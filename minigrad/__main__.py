@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import minigrad as mg
+from minigrad import stand_in
 from minigrad.engine.tensor import TensorLike
 from minigrad.notation.terminal import SPELL, printable
 
@@ -88,7 +89,17 @@ def weather() -> list[bool]:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m minigrad", description=__doc__)
     parser.add_argument("--html", metavar="FILE", help="write a page that steps through the neuron")
-    page = parser.parse_args(argv).html
+    commands = parser.add_subparsers(dest="command")
+    runner = commands.add_parser("run", help="run a PyTorch script, with minigrad as torch")
+    runner.add_argument("script")
+    runner.add_argument("arguments", nargs=argparse.REMAINDER)
+    options = parser.parse_args(argv)
+    if options.command:
+        if not Path(options.script).is_file():
+            runner.error(f"there is no file {options.script}")
+        given = sys.argv[1:] if argv is None else argv  # as typed: argparse drops a "--"
+        return stand_in.run(options.script, given[given.index(options.script) + 1 :])
+    page = options.html
     try:
         checks = neuron(page) + urn() + weather()
     except OSError as error:

@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from minigrad.absent import no_attribute
+
 
 def require(module: str, extra: str, feature: str) -> Any:
     try:
@@ -20,7 +22,7 @@ def on_first_use(module: dict[str, Any], homes: dict[str, str]) -> tuple[Any, An
 
     def fetch(name: str) -> Any:
         if name not in homes:
-            raise AttributeError(f"module {module['__name__']!r} has no attribute {name!r}")
+            no_attribute(module["__name__"], name)
         home = importlib.import_module(f"minigrad.{homes[name]}")
         return getattr(home, name, home)
 

@@ -15,8 +15,11 @@ from minigrad.check.gradient import check_gradient
 from minigrad.check.report import GradientReport
 from minigrad.ops.op import Array, Shape
 from minigrad.surface.arguments import sizes
+from minigrad.surface.creation import as_tensor
 
-__all__ = ["arrays", "assert_gradient", "distributions", "labels", "logits", "one_hot"]
+__all__ = [
+    "arrays", "assert_close", "assert_gradient", "distributions", "labels", "logits", "one_hot",
+]  # fmt: skip
 
 
 def assert_gradient(
@@ -34,6 +37,21 @@ def assert_gradient(
     if not report and not (allow_inconclusive and report.verdict == "inconclusive"):
         raise AssertionError(str(report))
     return report
+
+
+def assert_close(
+    actual: Any, expected: Any, *, rtol: float | None = None, atol: float | None = None
+) -> None:
+    """Fail unless shapes and dtypes match, and |actual − expected| ≤ atol + rtol·|expected|.
+
+    The tolerances default to PyTorch's for the dtype.
+    """
+    ours, theirs = (as_tensor(x).numpy() for x in (actual, expected))
+    usual = {"e": (1e-3, 1e-5), "f": (1.3e-6, 1e-5), "d": (1e-7, 1e-7)}.get(ours.dtype.char, (0, 0))
+    rtol, atol = usual[0] if rtol is None else rtol, usual[1] if atol is None else atol
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        raise AssertionError(f"{ours.dtype} {ours.shape} is not {theirs.dtype} {theirs.shape}")
+    np.testing.assert_allclose(ours, theirs, rtol, atol, equal_nan=False)
 
 
 def arrays(shape: Any, *, positive: bool = False) -> Any:

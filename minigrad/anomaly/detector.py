@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.anomaly.causes import MASKED_TARGET, Trail, forward_fault, masked_target
+from minigrad.autograd.grad_mode import Switch
 from minigrad.engine.backward import differentiate
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, place_of, unsupported
 from minigrad.engine.graph import Node, Wanted, ancestors, now
-from minigrad.engine.mode import Mode
+from minigrad.engine.mode import Block, Mode
 from minigrad.engine.origins import Origin, sources_of
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.tracing import refuse_if_tracing
@@ -32,6 +33,17 @@ def detect_anomaly(check_nan: bool = True) -> Watched:
     """
     unsupported("detect_anomaly", check_nan=None if check_nan else False)
     return Detecting(Detector())
+
+
+def set_detect_anomaly(mode: bool, check_nan: bool = True) -> Switch:
+    """`detect_anomaly`, switched on or off: from now on, or within a `with` block."""
+    return Switch(detect_anomaly(check_nan) if mode else NotDetecting())
+
+
+class NotDetecting(Block):
+    def within(self, outer: Mode) -> Mode:
+        watcher = None if isinstance(outer.watcher, Detector) else outer.watcher
+        return Mode(outer.recording, watcher, outer.tracer, outer)
 
 
 class Detecting(Watched):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from minigrad.engine.backward import differentiate
+from minigrad.engine.backward import add_to_grads, differentiate
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.graph import free, nodes_of
 from minigrad.engine.mode import GradMode
@@ -54,6 +54,29 @@ def grad(
     if not (create_graph if retain_graph is None else retain_graph):
         free(nodes, wanted)
     return tuple(grads)
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: TensorLike | Sequence[TensorLike | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """`Tensor.backward`, from several tensors at once."""
+    outputs = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    wanted = None if inputs is None else set(nodes_of(inputs, "input"))
+    with GradMode(create_graph):
+        nodes, found = differentiate(outputs, _seeds(grad_tensors, outputs), wanted, create_graph)
+        add_to_grads(found)
+    if not (create_graph if retain_graph is None else retain_graph):
+        free(nodes, wanted)
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """Older PyTorch code's way to make a leaf with these values."""
+    return data.detach().clone().requires_grad_(requires_grad)
 
 
 def _seeds(given: Any, outputs: Sequence[Tensor]) -> Sequence[TensorLike | None]:

@@ -2,3 +2,7 @@
 
 capture/ turns one call into a Program, passes.py tidies it, and numpy_backend/ writes it out.
 """
+
+from minigrad.lazy import on_first_use
+
+__getattr__, __dir__ = on_first_use(globals(), {})  # PyTorch keeps TorchScript under this name

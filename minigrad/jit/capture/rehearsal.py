@@ -83,7 +83,9 @@ class Rehearsal:
                 fields[key] = arguments.one(fields[key], fetch, key)
         around.open("", fn)
         with Watched(tracer, tracer):
-            returned = Running(around).call(fn, *given)
+            recording, returned = is_grad_enabled(), Running(around).call(fn, *given)
+            if is_grad_enabled() != recording:
+                raise Uncompilable("leaves recording switched on or off, with set_grad_enabled")
         if tracer.has_failed:
             raise Uncompilable("catches an error that depends on the data", lasts=False)
         self.more_to_carry = self._newly_set(is_first=not carried)
