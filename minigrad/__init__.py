@@ -1,11 +1,11 @@
 """minigrad: a tiny reverse-mode autodiff framework on NumPy. Use it as `import minigrad as mg`."""
 
 import typing as _typing
+from math import e, inf, nan, pi
 
 import numpy as _np
 
 from minigrad import autograd, cuda, info, linalg, nn, optim, utils
-from minigrad import numpy_functions as _numpy_functions  # noqa: F401 (teaches NumPy our ops)
 from minigrad import old_paths as _old_paths  # noqa: F401 (keeps old pickles readable)
 from minigrad.autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from minigrad.engine.dtypes import get_default_dtype, set_default_dtype
@@ -13,11 +13,14 @@ from minigrad.engine.mode import enable_grad, is_grad_enabled, no_grad
 from minigrad.engine.tensor import Tensor
 from minigrad.lazy import on_first_use as _on_first_use
 from minigrad.nn.functional.losses import softmax_cross_entropy
+from minigrad.surface.arguments import Size
 from minigrad.surface.creation import (
-    arange, as_tensor, empty, eye, from_numpy, full, full_like, linspace, ones, ones_like, tensor,
-    zeros, zeros_like,
+    arange, as_tensor, empty, empty_like, eye, from_numpy, full, full_like, linspace, logspace,
+    ones, ones_like, tensor, zeros, zeros_like,
 )  # fmt: skip
-from minigrad.surface.devices import device
+from minigrad.surface.devices import (
+    channels_last, contiguous_format, device, preserve_format, strided,
+)  # fmt: skip
 from minigrad.surface.einsum import einsum
 from minigrad.surface.functions import (
     abs, add, all, allclose, amax, amin, any, argmax, argmin, argsort, bmm, broadcast_to, cat,
@@ -29,9 +32,11 @@ from minigrad.surface.functions import (
     stack, std, sub, sum, tanh, topk, trace, transpose, tril, triu, unbind, unsqueeze, var, view,
     where, xlogy,
 )  # fmt: skip
-from minigrad.surface.generator import Generator, get_rng_state, manual_seed, set_rng_state
+from minigrad.surface.generator import (
+    Generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state,
+)  # fmt: skip
 from minigrad.surface.random import (
-    multinomial, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
+    multinomial, normal, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
 )  # fmt: skip
 
 # These load on first use, which keeps `import minigrad` quick.
@@ -44,7 +49,37 @@ _LATER = {
     "set_float32_matmul_precision": "backends", "use_deterministic_algorithms": "backends",
     "inference_mode": "autograd.grad_mode", "set_grad_enabled": "autograd.grad_mode",
     "mps": "cuda", "xpu": "cuda",
+    "random": "surface.generator",
 }  # fmt: skip
+_LATER_IN_SURFACE = {
+    "combining": [
+        "atleast_1d", "atleast_2d", "broadcast_tensors", "cartesian_prod", "cdist", "column_stack",
+        "concat", "concatenate", "hstack", "meshgrid", "tensordot", "vstack",
+    ],
+    "kinds": [
+        "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+        "IntTensor", "LongTensor", "ShortTensor", "finfo", "iinfo", "is_tensor",
+    ],
+    "more_functions": [
+        "acos", "acosh", "addcdiv", "addcmul", "addmm", "arccos", "arccosh", "arcsin", "arcsinh",
+        "arctan", "arctan2", "arctanh", "argwhere", "asin", "asinh", "atan", "atan2", "atanh",
+        "baddbmm", "bernoulli", "bincount", "ceil", "clamp_max", "clamp_min", "clip", "cosh",
+        "count_nonzero", "cumprod", "deg2rad", "det", "detach", "diag_embed", "diagonal", "diff",
+        "divide", "erf", "erfc", "exp2", "fliplr", "flipud", "floor_divide", "fmod", "frac",
+        "histc", "histogram", "hypot", "index_add", "index_copy", "index_fill", "index_select",
+        "inner", "inverse", "is_floating_point", "kron", "kthvalue", "lerp", "log10", "logdet",
+        "logical_xor", "logit", "masked_select", "matrix_power", "median", "mode", "moveaxis",
+        "movedim", "multiply", "mv", "nan_to_num", "nanmean", "nansum", "narrow", "nonzero",
+        "numel", "quantile", "rad2deg", "ravel", "reciprocal", "remainder", "repeat_interleave",
+        "roll", "rot90", "scatter", "scatter_add", "select", "sinh", "subtract", "swapaxes", "t",
+        "take", "take_along_dim", "tan", "tensor_split", "tile", "true_divide", "trunc",
+        "unflatten", "unique",
+    ],
+    "printing": [
+        "set_printoptions",
+    ],
+}  # fmt: skip
+_LATER |= {name: f"surface.{home}" for home, names in _LATER_IN_SURFACE.items() for name in names}
 if _typing.TYPE_CHECKING:
     from minigrad import accelerator, amp, backends, distributions, testing
     from minigrad.amp import autocast
@@ -57,6 +92,10 @@ if _typing.TYPE_CHECKING:
     from minigrad.check.steps import check_steps
     from minigrad.jit.compiled import compile
     from minigrad.serialization import load, save
+    from minigrad.surface.combining import *  # noqa: F403
+    from minigrad.surface.kinds import *  # noqa: F403
+    from minigrad.surface.more_functions import *  # noqa: F403
+    from minigrad.surface.printing import *  # noqa: F403
     from minigrad.teach.derivation import derive
     from minigrad.teach.explanation import explain
 else:
@@ -67,7 +106,8 @@ __version__ = "0.1.0"
 bool, uint8 = _np.dtype("bool"), _np.dtype("uint8")
 int8, int16, int32, int64 = (_np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 float16, float32, float64 = (_np.dtype(f"float{bits}") for bits in (16, 32, 64))
-long, float, double = int64, float32, float64
+short, int, long, half, float, double = int16, int32, int64, float16, float32, float64
+dtype, newaxis = _np.dtype, None
 
 __all__ = [
     "Tensor", "autograd", "info", "linalg", "nn", "no_grad", "enable_grad", "is_grad_enabled",
@@ -83,12 +123,15 @@ __all__ = [
     "use_deterministic_algorithms",
     # dtypes
     "bool", "uint8", "int8", "int16", "int32", "int64", "long", "float16", "float32", "float64",
-    "float", "double", "get_default_dtype", "set_default_dtype",
+    "float", "double", "short", "half", "get_default_dtype", "set_default_dtype",
+    # constants, and names for how a tensor is stored
+    "e", "inf", "nan", "pi", "strided", "contiguous_format", "channels_last", "preserve_format",
     # constructors
     "tensor", "as_tensor", "from_numpy", "zeros", "ones", "full", "eye", "arange", "linspace",
     "zeros_like", "ones_like", "full_like", "manual_seed", "rand", "randn", "randint", "randperm",
     "rand_like", "randn_like", "randint_like", "empty", "multinomial", "Generator",
-    "get_rng_state", "set_rng_state",
+    "get_rng_state", "set_rng_state", "empty_like", "logspace", "normal", "seed", "initial_seed",
+    "Size",
     # ops
     "add", "sub", "mul", "div", "pow", "maximum", "minimum", "logaddexp", "xlogy", "matmul", "dot",
     "outer", "eq", "ne", "lt", "le", "gt", "ge", "isclose", "allclose", "equal", "neg", "abs",
@@ -101,3 +144,4 @@ __all__ = [
     "where", "cat", "stack", "einsum", "softmax_cross_entropy", "mm", "bmm", "floor", "round",
     "rsqrt", "sort", "argsort", "topk", "unbind",
 ]  # fmt: skip
+__all__ += [name for names in _LATER_IN_SURFACE.values() for name in names]

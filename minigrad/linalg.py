@@ -1,18 +1,21 @@
 """Linear algebra. The matrix functions also take stacks of matrices, in the last two axes."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from numpy.linalg import LinAlgError
+from numpy.linalg import LinAlgError as LinAlgError
 from numpy.typing import DTypeLike
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.lazy import on_first_use
 from minigrad.ops import linalg
 from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
 from minigrad.surface.creation import as_tensor, as_tensors
 
-__all__ = ["cholesky", "inv", "norm", "slogdet", "solve"]
+__all__ = ["cholesky", "det", "inv", "matrix_power", "norm", "slogdet", "solve", "vector_norm"]
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = on_first_use(globals(), {})  # a name that we lack says what to do
 
 
 @numpy_spelling
@@ -41,10 +44,23 @@ def norm(
     return totals.amax(axes, keepdim) if ord > 0 else totals.amin(axes, keepdim)
 
 
+@numpy_spelling
+def vector_norm(
+    x: TensorLike,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """(Σ|x|^ord)^(1/ord), over any number of axes."""
+    return as_tensor(x).norm(ord, dim, keepdim, dtype=dtype)
+
+
 def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:
     """X such that AX = B, or XA = B if not `left`. B may be a vector."""
     a, b = as_tensors(A, B)
-    a = _square("solve", a)
+    a = a._square("solve")
     if not left:
         return solve(a.mT, b) if b.ndim < 2 else solve(a.mT, b.mT).mT
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
@@ -55,7 +71,17 @@ def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:
 
 def inv(A: TensorLike) -> Tensor:
     """A⁻¹."""
-    return linalg.inv(_square("inv", A))
+    return as_tensor(A).inverse()
+
+
+def det(A: TensorLike) -> Tensor:
+    """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
+    return as_tensor(A).det()
+
+
+def matrix_power(A: TensorLike, n: int) -> Tensor:
+    """A multiplied by itself n times, or for a negative n, A⁻¹."""
+    return as_tensor(A).matrix_power(n)
 
 
 class SignedLog(NamedTuple):
@@ -65,18 +91,11 @@ class SignedLog(NamedTuple):
 
 def slogdet(A: TensorLike) -> SignedLog:
     """The sign of det A, and log|det A|, whose gradient is A⁻ᵀ."""
-    a = _square("slogdet", A)
+    a = as_tensor(A)._square("slogdet")
     return SignedLog(linalg.det_sign(a), linalg.logabsdet(a))
 
 
 def cholesky(A: TensorLike, *, upper: bool = False) -> Tensor:
     """The lower-triangular L with LLᵀ = A, or Lᵀ if `upper`. A is symmetric positive definite."""
-    lower = linalg.cholesky(_square("cholesky", A))
+    lower = linalg.cholesky(as_tensor(A)._square("cholesky"))
     return lower.mT if upper else lower
-
-
-def _square(function: str, matrix: TensorLike) -> Tensor:
-    a = as_tensor(matrix)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError(f"{function} needs a square matrix, not {describe(a)}")
-    return a

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from minigrad.engine.attributes import Attributes
 from minigrad.engine.backward import add_to_grads, differentiate
 from minigrad.engine.dtypes import DType, own_array, promoted
-from minigrad.engine.errors import failed, warn
+from minigrad.engine.errors import failed
 from minigrad.engine.graph import Node, free, nodes_of
 from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.origins import remember, sources_of
@@ -44,16 +44,13 @@ class Tensor(Attributes, Methods, Operand):  # type: ignore[misc]
 
     def __init__(
         self,
-        data: TensorLike,
-        *,
+        data: Any = (),
+        *lengths: int,
         dtype: DTypeLike | None = None,
         requires_grad: bool = False,
         name: str | None = None,
     ) -> None:
-        if type(data) is int:
-            warn(
-                f"Tensor({data}) is one number. For PyTorch's {data} entries, use mg.empty({data})"
-            )
+        data = self._first_values(data, lengths, dtype)  # Tensor(3, 4) is a shape, as in PyTorch
         # Copy the data, make it float, and fill in our fields.
         values = Tensor._convert(np.asarray(data) if isinstance(data, Tensor) else data, dtype)
         wrap((values._floats() if dtype is None else values)._data, into=self)

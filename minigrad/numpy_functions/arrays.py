@@ -1,27 +1,20 @@
 """More of NumPy's functions of whole arrays. Where no gradient is wanted, NumPy's own run."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad import linalg
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor
+from minigrad.surface import combining
 from minigrad.surface import functions as f
-from minigrad.surface.arguments import axis_of, sizes
 from minigrad.surface.creation import as_tensor, as_tensors
-from minigrad.surface.methods.numpy_protocol import ON_DEMAND, TRANSLATIONS
 
 
 def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, *args, **kwargs: a._rearranged(lambda at: function(at, *args, **kwargs))
-
-
-def _at_least(ndim: int, a: Tensor) -> Tensor:
-    return a.reshape((1,) * (ndim - a.ndim) + a.shape)
 
 
 def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
@@ -37,35 +30,8 @@ def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) 
     return array._rearranged(lambda at: np.pad(at, pad_width, mode))
 
 
-def _tile(A: Any, reps: Any) -> Tensor:
-    a, counts = as_tensor(A), sizes((reps,))
-    return a.repeat((1,) * (a.ndim - len(counts)) + counts)
-
-
-def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
-    x, index = f.flatten(arr) if axis is None else as_tensor(arr), as_tensor(indices)
-    if index.ndim != x.ndim or index.dtype.kind not in "iu":
-        raise ValueError(f"{describe(index)} must hold integers, in as many axes as {describe(x)}")
-    key: list[Any] = list(np.indices(x.shape, sparse=True))
-    key[axis_of(x, axis or 0)] = index
-    return x[tuple(key)]
-
-
 def _sort(a: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
     return (a.flatten().sort() if axis is None else a.sort(axis)).values
-
-
-def _column_stack(tup: Any) -> Tensor:
-    return f.cat([a if a.ndim > 1 else a.reshape(-1, 1) for a in as_tensors(*tup)], 1)
-
-
-def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
-    if n < 0:
-        raise ValueError(f"np.diff needs an order of at least 0, not {n}")
-    a = a.swapaxes(axis, 0)
-    for _ in range(n):
-        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
-    return a.swapaxes(axis, 0)
 
 
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
@@ -81,66 +47,26 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     return np.sum(a * w, axis, keepdims=keepdims) / np.sum(w, axis, keepdims=keepdims)
 
 
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
-    a, b = as_tensors(a, b)
-    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
-    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
-        raise ValueError(f"axes {left} of {describe(a)} do not match {right} of {describe(b)}")
-    rows, columns = _merged_last(a, left), _merged_last(b, right)
-    return rows.dot(columns[..., None])[..., 0]
-
-
-def _merged_last(a: Tensor, axes: tuple[int, ...]) -> Tensor:
-    kept = [i for i in range(a.ndim) if i not in axes]
-    merged = math.prod(a.shape[i] for i in axes)
-    return a.permute(*kept, *axes).reshape(*(a.shape[i] for i in kept), merged)
-
-
-def _inner(a: Any, b: Any, /) -> Tensor:
-    a, b = as_tensors(a, b)
-    return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
-
-
-def _kron(a: Any, b: Any) -> Tensor:
-    a, b = as_tensors(a, b)
-    a, b = _at_least(b.ndim, a), _at_least(a.ndim, b)
-    spaced_a = a.reshape([length for n in a.shape for length in (n, 1)])
-    spaced_b = b.reshape([length for n in b.shape for length in (1, n)])
-    return (spaced_a * spaced_b).reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
-
-
-def _det(a: Tensor) -> Tensor:
-    """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
-    sign, logabsdet = linalg.slogdet(a)
-    return sign * logabsdet.exp()
-
-
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{
         function: _moving(function)
         for function in (np.repeat, np.roll, np.rot90, np.fliplr, np.flipud, np.diagonal)
     },
-    np.moveaxis: lambda a, source, destination: a.permute(
-        # In a stand-in whose axis i has length i, the new shape is the new order.
-        np.moveaxis(np.empty(range(a.ndim)), source, destination).shape
-    ),
-    np.atleast_1d: lambda a, /: _at_least(1, a),
-    np.atleast_2d: lambda a, /: _at_least(2, a),
+    np.moveaxis: lambda a, source, destination: a.movedim(source, destination),
+    np.atleast_1d: combining.atleast_1d,
+    np.atleast_2d: combining.atleast_2d,
     np.pad: _pad,
-    np.tile: _tile,
+    np.tile: lambda A, reps: as_tensor(A).tile(reps),
     np.take: lambda a, indices, axis=None: a.take(indices, axis),
-    np.take_along_axis: _take_along_axis,
+    np.take_along_axis: lambda arr, indices, axis=-1: as_tensor(arr).take_along_dim(indices, axis),
     np.sort: _sort,
-    np.column_stack: _column_stack,
+    np.column_stack: lambda tup: combining.column_stack(tup),
     np.append: lambda arr, values, axis=None: np.concatenate(as_tensors(arr, values), axis),
-    np.diff: _diff,
+    np.diff: lambda a, n=1, axis=-1: a.diff(n, axis),
     np.average: _average,
-    np.tensordot: _tensordot,
-    np.inner: _inner,
+    np.tensordot: lambda a, b, axes=2: combining.tensordot(a, b, axes),
+    np.inner: lambda a, b, /: Tensor.inner(*as_tensors(a, b)),
     np.vdot: lambda a, b, /: Tensor.dot(*(x.flatten() for x in as_tensors(a, b))),
-    np.kron: _kron,
-    np.linalg.det: _det,
+    np.kron: lambda a, b: Tensor.kron(*as_tensors(a, b)),
+    np.linalg.det: lambda a: a.det(),
 }
-TRANSLATIONS.update(FUNCTIONS)
-ON_DEMAND.update(FUNCTIONS)

@@ -1,6 +1,5 @@
 """The commonest of NumPy's functions. Given a tensor, these always return one."""
 
-import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +8,11 @@ import numpy as np
 
 from minigrad import linalg
 from minigrad.engine.tensor import Tensor
-from minigrad.ops.indexing import along
+from minigrad.surface import combining
 from minigrad.surface import functions as f
-from minigrad.surface.arguments import axes_of, axis_of, is_empty, sizes
+from minigrad.surface.arguments import axes_of, is_empty, sizes
 from minigrad.surface.creation import as_tensor, as_tensors
 from minigrad.surface.einsum import einsum
-from minigrad.surface.methods.numpy_protocol import TRANSLATIONS
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,20 +54,10 @@ def _concatenate(arrays: Any, /, axis: int | None = 0) -> Tensor:
     return f.cat([f.flatten(a) if axis is None else a for a in arrays], axis or 0)
 
 
-def _hstack(tup: Any) -> Tensor:
-    pieces = [a if a.ndim else a[None] for a in as_tensors(*tup)]
-    return f.cat(pieces, 0 if pieces[0].ndim == 1 else 1)
-
-
-def _vstack(tup: Any) -> Tensor:
-    return f.cat([a if a.ndim > 1 else a.reshape(1, -1) for a in as_tensors(*tup)])
-
-
 def _split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     if np.ndim(indices_or_sections) == 0:
         return list(ary.split([ary.size(axis) // indices_or_sections] * indices_or_sections, axis))
-    edges = itertools.pairwise([None, *indices_or_sections, None])
-    return [ary[along(axis_of(ary, axis), slice(*ends))] for ends in edges]
+    return list(ary.tensor_split(indices_or_sections, axis))
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -92,80 +80,78 @@ def _reshaped_by(function: Callable[..., Any], a: Tensor, *args: Any) -> Tensor:
     return a.reshape(function(np.broadcast_to(0, a.shape), *args).shape)
 
 
-TRANSLATIONS.update(
-    {
-        **{
-            getattr(np, name): _unary(getattr(f, name))
-            for name in (
-                "abs", "sign", "sqrt", "square", "exp", "expm1", "log", "log1p", "log2", "sin",
-                "cos", "tanh", "isnan", "isinf", "isfinite", "logical_not",
-            )
-        },
-        np.negative: _unary(operator.neg),
-        np.positive: _unary(operator.pos),
-        np.invert: _unary(operator.invert),
-        np.reciprocal: _unary(lambda x: 1 / x),
-        np.add: _binary(operator.add),
-        np.subtract: _binary(operator.sub),
-        np.multiply: _binary(operator.mul),
-        np.divide: _binary(operator.truediv),
-        np.floor_divide: _binary(operator.floordiv),
-        np.remainder: _binary(operator.mod),
-        np.power: _binary(operator.pow),
-        np.matmul: _binary(operator.matmul),
-        np.maximum: _binary(f.maximum),
-        np.minimum: _binary(f.minimum),
-        np.logaddexp: _binary(f.logaddexp),
-        np.equal: _binary(f.eq),
-        np.not_equal: _binary(f.ne),
-        np.less: _binary(f.lt),
-        np.less_equal: _binary(f.le),
-        np.greater: _binary(f.gt),
-        np.greater_equal: _binary(f.ge),
-        np.bitwise_and: _binary(operator.and_),
-        np.bitwise_or: _binary(operator.or_),
-        np.bitwise_xor: _binary(operator.xor),
-        np.logical_and: _binary(f.logical_and),
-        np.logical_or: _binary(f.logical_or),
-        np.sum: _total(f.sum),
-        np.mean: _total(f.mean),
-        np.prod: _total(f.prod),
-        np.max: _extreme(f.amax),
-        np.amax: _extreme(f.amax),
-        np.min: _extreme(f.amin),
-        np.amin: _extreme(f.amin),
-        np.var: _spread(f.var),
-        np.std: _spread(f.std),
-        np.cumsum: lambda a, axis=None, dtype=None: f.cumsum(*_flat(a, axis), dtype=dtype),
-        np.where: lambda condition, x, y, /: f.where(as_tensor(condition).bool(), x, y),
-        np.clip: _clip,
-        np.dot: lambda a, b: Tensor.dot(*as_tensors(a, b)),
-        np.outer: lambda a, b: f.outer(*(x.flatten() for x in as_tensors(a, b))),
-        np.einsum: lambda *operands, optimize=False: einsum(*operands),
-        np.copy: lambda a: a.clone(),
-        np.reshape: lambda a, /, shape: a.reshape(shape),
-        np.ravel: lambda a: a.flatten(),
-        np.squeeze: lambda a, axis=None: _reshaped_by(np.squeeze, a, axis),
-        np.expand_dims: lambda a, axis: _reshaped_by(np.expand_dims, a, axis),
-        np.transpose: lambda a, axes=None: a.transpose(axes),
-        np.swapaxes: lambda a, axis1, axis2: a.transpose(axis1, axis2),
-        np.broadcast_to: lambda array, shape: array.broadcast_to(sizes((shape,))),
-        np.concatenate: _concatenate,
-        np.stack: lambda arrays, axis=0: f.stack(list(arrays), axis),
-        np.hstack: _hstack,
-        np.vstack: _vstack,
-        np.split: _split,
-        np.flip: lambda m, axis=None: m.flip(axes_of(m, None) if axis is None else axis),
-        np.tril: _triangle(f.tril),
-        np.triu: _triangle(f.triu),
-        np.diag: lambda v, k=0: v.diag(k),
-        np.trace: lambda a: einsum("ii...->...", a) if a.ndim > 2 else a.trace(),
-        np.linalg.norm: lambda x, ord=None, axis=None, keepdims=False: linalg.norm(
-            x, ord, axis, keepdims
-        ),
-        np.linalg.solve: _solve,
-        np.linalg.inv: lambda a: linalg.inv(a),
-        np.linalg.slogdet: lambda a: linalg.slogdet(a),
-        np.linalg.cholesky: lambda a, /, *, upper=False: linalg.cholesky(a, upper=upper),
-    }
-)  # fmt: skip
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(np, name): _unary(getattr(f, name))
+        for name in (
+            "abs", "sign", "sqrt", "square", "exp", "expm1", "log", "log1p", "log2", "sin",
+            "cos", "tanh", "isnan", "isinf", "isfinite", "logical_not",
+        )
+    },
+    np.negative: _unary(operator.neg),
+    np.positive: _unary(operator.pos),
+    np.invert: _unary(operator.invert),
+    np.reciprocal: _unary(lambda x: 1 / x),
+    np.add: _binary(operator.add),
+    np.subtract: _binary(operator.sub),
+    np.multiply: _binary(operator.mul),
+    np.divide: _binary(operator.truediv),
+    np.floor_divide: _binary(operator.floordiv),
+    np.remainder: _binary(operator.mod),
+    np.power: _binary(operator.pow),
+    np.matmul: _binary(operator.matmul),
+    np.maximum: _binary(f.maximum),
+    np.minimum: _binary(f.minimum),
+    np.logaddexp: _binary(f.logaddexp),
+    np.equal: _binary(f.eq),
+    np.not_equal: _binary(f.ne),
+    np.less: _binary(f.lt),
+    np.less_equal: _binary(f.le),
+    np.greater: _binary(f.gt),
+    np.greater_equal: _binary(f.ge),
+    np.bitwise_and: _binary(operator.and_),
+    np.bitwise_or: _binary(operator.or_),
+    np.bitwise_xor: _binary(operator.xor),
+    np.logical_and: _binary(f.logical_and),
+    np.logical_or: _binary(f.logical_or),
+    np.sum: _total(f.sum),
+    np.mean: _total(f.mean),
+    np.prod: _total(f.prod),
+    np.max: _extreme(f.amax),
+    np.amax: _extreme(f.amax),
+    np.min: _extreme(f.amin),
+    np.amin: _extreme(f.amin),
+    np.var: _spread(f.var),
+    np.std: _spread(f.std),
+    np.cumsum: lambda a, axis=None, dtype=None: f.cumsum(*_flat(a, axis), dtype=dtype),
+    np.where: lambda condition, x, y, /: f.where(as_tensor(condition).bool(), x, y),
+    np.clip: _clip,
+    np.dot: lambda a, b: Tensor.dot(*as_tensors(a, b)),
+    np.outer: lambda a, b: f.outer(*(x.flatten() for x in as_tensors(a, b))),
+    np.einsum: lambda *operands, optimize=False: einsum(*operands),
+    np.copy: lambda a: a.clone(),
+    np.reshape: lambda a, /, shape: a.reshape(shape),
+    np.ravel: lambda a: a.flatten(),
+    np.squeeze: lambda a, axis=None: _reshaped_by(np.squeeze, a, axis),
+    np.expand_dims: lambda a, axis: _reshaped_by(np.expand_dims, a, axis),
+    np.transpose: lambda a, axes=None: a.transpose(axes),
+    np.swapaxes: lambda a, axis1, axis2: a.transpose(axis1, axis2),
+    np.broadcast_to: lambda array, shape: array.broadcast_to(sizes((shape,))),
+    np.concatenate: _concatenate,
+    np.stack: lambda arrays, axis=0: f.stack(list(arrays), axis),
+    np.hstack: lambda tup: combining.hstack(tup),
+    np.vstack: lambda tup: combining.vstack(tup),
+    np.split: _split,
+    np.flip: lambda m, axis=None: m.flip(axes_of(m, None) if axis is None else axis),
+    np.tril: _triangle(f.tril),
+    np.triu: _triangle(f.triu),
+    np.diag: lambda v, k=0: v.diag(k),
+    np.trace: lambda a: einsum("ii...->...", a) if a.ndim > 2 else a.trace(),
+    np.linalg.norm: lambda x, ord=None, axis=None, keepdims=False: linalg.norm(
+        x, ord, axis, keepdims
+    ),
+    np.linalg.solve: _solve,
+    np.linalg.inv: lambda a: linalg.inv(a),
+    np.linalg.slogdet: lambda a: linalg.slogdet(a),
+    np.linalg.cholesky: lambda a, /, *, upper=False: linalg.cholesky(a, upper=upper),
+}  # fmt: skip

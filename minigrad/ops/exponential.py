@@ -1,4 +1,4 @@
-"""Exponentials and logarithms, and their kin the sine and cosine."""
+"""Exponentials and logarithms, and their kin the sine, cosine and angle."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from minigrad.ops.families import LOGARITHM, Family
+from minigrad.ops.identity import detach
 from minigrad.ops.logic import where
-from minigrad.ops.op import Array, Elementwise, Op, Rule
+from minigrad.ops.op import Array, Elementwise, Op, Rule, Value
 
 
 def smooth(
@@ -27,6 +28,24 @@ log2 = smooth(
 )
 sin = smooth("sin", np.sin, Rule("cos(x)", lambda g, out, x: g * cos(x)))
 cos: Op = smooth("cos", np.cos, Rule("-sin(x)", lambda g, out, x: -g * sin(x)))
+
+
+def _over_squared_radius(top: Value, y: Value, x: Value) -> Value:
+    """top / (x² + y²), which is taken as 0 at the origin. Scaled so that no square overflows."""
+    unit = detach(abs(x) + abs(y))
+    at_origin = unit == 0
+    unit = where(at_origin, 1, unit)
+    return top / unit / where(at_origin, 1, (x / unit) ** 2 + (y / unit) ** 2) / unit
+
+
+arctan2 = Elementwise(
+    "arctan2",
+    "arctan2(y, x)",
+    np.arctan2,
+    floats=True,
+    y=Rule("x / (x**2 + y**2)", lambda g, out, y, x: g * _over_squared_radius(x, y, x)),
+    x=Rule("-y / (x**2 + y**2)", lambda g, out, y, x: -g * _over_squared_radius(y, y, x)),
+)
 
 
 def loggable(x: Array, y: Array) -> Array:

@@ -24,6 +24,14 @@ class Stream:
 default_stream = Stream()
 
 
+def stream_of(generator: Any) -> Stream:
+    """The stream behind a `generator=` argument."""
+    stream = default_stream if generator is None else getattr(generator, "_stream", None)
+    if not isinstance(stream, Stream):
+        raise TypeError(f"generator must be an mg.Generator, not a {type(generator).__name__}")
+    return stream
+
+
 def _draw(name: str, forward: Callable[..., Array], **inputs: Any) -> Op:
     return Op(name, f"{name}()", forward, RANDOM, pure=False, **inputs)
 

@@ -91,7 +91,7 @@ def _prod(x: Array, axis: int, keepdims: bool) -> Array:
     return np.ldexp(np.ldexp(x, -e).prod(axis, keepdims=keepdims), e.sum(axis, keepdims=keepdims))
 
 
-def _product_before(x: Value, axis: int) -> Value:
+def product_before(x: Value, axis: int) -> Value:
     """For each entry, the product of those before it. Each round doubles the reach."""
 
     def shifted(y: Value, by: int) -> Value:
@@ -108,7 +108,7 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: int, keepdims: bool) -> Val
     # out / x fails at a zero, and after an underflow: multiply the other entries instead.
     e = exponents(x, axis=axis)
     scaled = ldexp(x, -e)
-    others = _product_before(scaled, axis) * _flip(_product_before(_flip(scaled, axis), axis), axis)
+    others = product_before(scaled, axis) * _flip(product_before(_flip(scaled, axis), axis), axis)
     return ldexp(unreduced(g, x, (axis,)) * others, sum(e, axis=(axis,), keepdims=True) - e)
 
 

@@ -1,6 +1,7 @@
 """Reading the arguments that many functions share: dims and sizes."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -9,6 +10,7 @@ from minigrad.engine.errors import describe
 from minigrad.ops.op import Shape
 
 Dims: TypeAlias = int | Sequence[int] | None
+Lengths: TypeAlias = int | Sequence[int]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -61,3 +63,24 @@ def sizes(args: Sequence[Any]) -> Shape:
     if len(args) == 1 and (isinstance(args[0], Sequence) or getattr(args[0], "ndim", 0) == 1):
         args = args[0]
     return tuple(map(operator.index, args))
+
+
+def shape_of(lengths: Sequence[Lengths], size: Lengths | None = None) -> Shape:
+    """A shape given as f(2, 3), f((2, 3)) or f(size=(2, 3))."""
+    if bool(lengths) == (size is not None):
+        raise TypeError("give the shape once: as 2, 3 or (2, 3) or size=(2, 3)")
+    return sizes(lengths if size is None else (size,))
+
+
+class Size(tuple[int, ...]):
+    """A shape, as `size()` gives it: a tuple that can also count its entries."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return Size(part) if isinstance(index, slice) else part
+
+    def numel(self) -> int:
+        """The product of the lengths."""
+        return math.prod(self)

@@ -1,7 +1,6 @@
 """Making tensors. Floats are float64 unless `dtype` or `set_default_dtype` says otherwise."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,11 +9,8 @@ from minigrad.engine.dtypes import as_dtype, common_dtype, is_literal
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.ops.identity import detach
-from minigrad.ops.op import Shape
-from minigrad.surface.arguments import sizes
-from minigrad.surface.devices import Device, on_cpu
-
-Size: TypeAlias = int | Sequence[int]
+from minigrad.surface.arguments import Lengths, shape_of, sizes
+from minigrad.surface.devices import Device, check_storage, on_cpu
 
 
 class Options(TypedDict, total=False):
@@ -24,6 +20,9 @@ class Options(TypedDict, total=False):
     device: Device
     requires_grad: bool
     name: str | None
+    layout: str
+    memory_format: str
+    pin_memory: bool
 
 
 def leaf(
@@ -35,19 +34,13 @@ def leaf(
     device: Device = None,
     requires_grad: bool = False,
     name: str | None = None,
+    **storage: Any,
 ) -> Tensor:
     """A leaf of `dtype`, or else of the constructor's `usual` one, or else of the data's."""
-    on_cpu(device)
+    check_storage(device, **storage)
     made = Tensor._convert(data, usual if dtype is None else dtype)
     made.requires_grad, made.name = requires_grad, name
     return made
-
-
-def shape_of(lengths: Sequence[Size], size: Size | None = None) -> Shape:
-    """A shape given as f(2, 3), f((2, 3)) or f(size=(2, 3))."""
-    if bool(lengths) == (size is not None):
-        raise TypeError("give the shape once: as 2, 3 or (2, 3) or size=(2, 3)")
-    return sizes(lengths if size is None else (size,))
 
 
 def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
@@ -78,22 +71,22 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     return tensor(ndarray)
 
 
-def zeros(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
+def zeros(*lengths: Lengths, size: Lengths | None = None, **options: Unpack[Options]) -> Tensor:
     """All 0."""
     return full(shape_of(lengths, size), 0.0, **options)
 
 
-def empty(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
+def empty(*lengths: Lengths, size: Lengths | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor to be filled in. Here it starts as zeros."""
     return zeros(*lengths, size=size, **options)
 
 
-def ones(*lengths: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
+def ones(*lengths: Lengths, size: Lengths | None = None, **options: Unpack[Options]) -> Tensor:
     """All 1."""
     return full(shape_of(lengths, size), 1.0, **options)
 
 
-def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
+def full(size: Lengths, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All `fill_value`."""
     number = np.asarray(fill_value) if hasattr(fill_value, "shape") else fill_value
     value = tensor(number, dtype=options.get("dtype"))._data
@@ -103,6 +96,11 @@ def full(size: Size, fill_value: TensorLike, **options: Unpack[Options]) -> Tens
 def zeros_like(input: TensorLike, **options: Unpack[Options]) -> Tensor:
     """All 0, in the shape and dtype of `input`."""
     return full_like(input, 0, **options)
+
+
+def empty_like(input: TensorLike, **options: Unpack[Options]) -> Tensor:
+    """`empty`, in the shape and dtype of `input`."""
+    return zeros_like(input, **options)
 
 
 def ones_like(input: TensorLike, **options: Unpack[Options]) -> Tensor:
@@ -140,3 +138,10 @@ def arange(
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values, from `start` to `end` inclusive."""
     return leaf(np.linspace(np.asarray(start), np.asarray(end), steps), as_dtype(None), **options)
+
+
+def logspace(
+    start: float, end: float, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to each of the powers that `linspace` gives."""
+    return leaf(float(base) ** linspace(start, end, steps, dtype=float), as_dtype(None), **options)

@@ -32,10 +32,35 @@ def on_cpu(where: Device) -> None:
         device(where)
 
 
+# How entries lie in memory changes no result, so these are only names.
+strided = "strided"
+MEMORY_FORMATS = contiguous_format, channels_last, preserve_format = (
+    "contiguous_format", "channels_last", "preserve_format",
+)  # fmt: skip
+
+
+def check_storage(
+    device: Device = None,
+    *,
+    layout: str | None = None,
+    memory_format: str | None = None,
+    pin_memory: bool = False,
+    non_blocking: bool = False,
+) -> None:
+    """Accept the keywords that only say where, and how, a dense tensor is kept."""
+    on_cpu(device)
+    if layout not in (None, strided):
+        raise ValueError(f"every tensor is dense, so the layout is mg.strided, not {layout!r}")
+    if memory_format not in (None, *MEMORY_FORMATS):
+        raise ValueError(f"{memory_format!r} is no memory format, such as mg.contiguous_format")
+
+
 def dtype_among(*targets: object) -> object:
     """The dtype among the arguments of a `to`, if there is one. The others are devices."""
     dtype = None
     for target in targets:
+        if isinstance(target, bool):  # non_blocking, by position
+            continue
         if isinstance(target, str | device | Integral) and not str(target).startswith(NUMPY_NAMES):
             device(str(target))
         elif target is not None:
@@ -44,3 +69,9 @@ def dtype_among(*targets: object) -> object:
 
 
 NUMPY_NAMES = ("float", "double", "int", "uint", "bool")
+
+# What PyTorch's older code calls each dtype, as in FloatTensor.
+OLD_NAMES = {
+    "float16": "Half", "float32": "Float", "float64": "Double", "bool": "Bool", "uint8": "Byte",
+    "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
+}  # fmt: skip

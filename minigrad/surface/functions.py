@@ -3,8 +3,9 @@
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
@@ -16,7 +17,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _function(
+def as_function(
     method: Callable[Concatenate[Tensor, P], R], binary: bool = False
 ) -> Callable[Concatenate[TensorLike, P], R]:
     """The method as a function, whose first argument may be a number, a list or an array."""
@@ -32,104 +33,106 @@ def _function(
     first, *rest = signature.parameters.values()
     parameters = [first.replace(name="input", annotation="TensorLike"), *rest]
     function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    function.__module__, function.__qualname__ = __name__, method.__name__  # so that it pickles
+    # It pickles by its name in the module that asked for it.
+    function.__module__ = sys._getframe(1).f_globals["__name__"]
+    function.__qualname__ = method.__name__
     return cast(Any, function)
 
 
-add = _function(Tensor.add, binary=True)
-sub = _function(Tensor.sub, binary=True)
-mul = _function(Tensor.mul, binary=True)
-div = _function(Tensor.div, binary=True)
-pow = _function(Tensor.pow, binary=True)
-maximum = _function(Tensor.maximum, binary=True)
-minimum = _function(Tensor.minimum, binary=True)
-logaddexp = _function(Tensor.logaddexp, binary=True)
-xlogy = _function(Tensor.xlogy, binary=True)
-matmul = _function(Tensor.matmul, binary=True)
-mm = _function(Tensor.mm, binary=True)
-bmm = _function(Tensor.bmm, binary=True)
-dot = _function(Tensor.dot, binary=True)
-outer = _function(Tensor.outer, binary=True)
+add = as_function(Tensor.add, binary=True)
+sub = as_function(Tensor.sub, binary=True)
+mul = as_function(Tensor.mul, binary=True)
+div = as_function(Tensor.div, binary=True)
+pow = as_function(Tensor.pow, binary=True)
+maximum = as_function(Tensor.maximum, binary=True)
+minimum = as_function(Tensor.minimum, binary=True)
+logaddexp = as_function(Tensor.logaddexp, binary=True)
+xlogy = as_function(Tensor.xlogy, binary=True)
+matmul = as_function(Tensor.matmul, binary=True)
+mm = as_function(Tensor.mm, binary=True)
+bmm = as_function(Tensor.bmm, binary=True)
+dot = as_function(Tensor.dot, binary=True)
+outer = as_function(Tensor.outer, binary=True)
 
-eq = _function(Tensor.eq, binary=True)
-ne = _function(Tensor.ne, binary=True)
-lt = _function(Tensor.lt, binary=True)
-le = _function(Tensor.le, binary=True)
-gt = _function(Tensor.gt, binary=True)
-ge = _function(Tensor.ge, binary=True)
-isclose = _function(Tensor.isclose, binary=True)
-allclose = _function(Tensor.allclose, binary=True)
-equal = _function(Tensor.equal, binary=True)
+eq = as_function(Tensor.eq, binary=True)
+ne = as_function(Tensor.ne, binary=True)
+lt = as_function(Tensor.lt, binary=True)
+le = as_function(Tensor.le, binary=True)
+gt = as_function(Tensor.gt, binary=True)
+ge = as_function(Tensor.ge, binary=True)
+isclose = as_function(Tensor.isclose, binary=True)
+allclose = as_function(Tensor.allclose, binary=True)
+equal = as_function(Tensor.equal, binary=True)
 
-neg = _function(Tensor.neg)
-abs = _function(Tensor.abs)
-sign = _function(Tensor.sign)
-floor = _function(Tensor.floor)
-round = _function(Tensor.round)
-rsqrt = _function(Tensor.rsqrt)
-sqrt = _function(Tensor.sqrt)
-square = _function(Tensor.square)
-exp = _function(Tensor.exp)
-expm1 = _function(Tensor.expm1)
-log = _function(Tensor.log)
-log1p = _function(Tensor.log1p)
-log2 = _function(Tensor.log2)
-sin = _function(Tensor.sin)
-cos = _function(Tensor.cos)
-tanh = _function(Tensor.tanh)
-sigmoid = _function(Tensor.sigmoid)
-relu = _function(Tensor.relu)
-clamp = _function(Tensor.clamp)
-masked_fill = _function(Tensor.masked_fill)
+neg = as_function(Tensor.neg)
+abs = as_function(Tensor.abs)
+sign = as_function(Tensor.sign)
+floor = as_function(Tensor.floor)
+round = as_function(Tensor.round)
+rsqrt = as_function(Tensor.rsqrt)
+sqrt = as_function(Tensor.sqrt)
+square = as_function(Tensor.square)
+exp = as_function(Tensor.exp)
+expm1 = as_function(Tensor.expm1)
+log = as_function(Tensor.log)
+log1p = as_function(Tensor.log1p)
+log2 = as_function(Tensor.log2)
+sin = as_function(Tensor.sin)
+cos = as_function(Tensor.cos)
+tanh = as_function(Tensor.tanh)
+sigmoid = as_function(Tensor.sigmoid)
+relu = as_function(Tensor.relu)
+clamp = as_function(Tensor.clamp)
+masked_fill = as_function(Tensor.masked_fill)
 
-logical_and = _function(Tensor.logical_and)
-logical_or = _function(Tensor.logical_or)
-logical_not = _function(Tensor.logical_not)
-isnan = _function(Tensor.isnan)
-isinf = _function(Tensor.isinf)
-isfinite = _function(Tensor.isfinite)
-all = _function(Tensor.all)
-any = _function(Tensor.any)
+logical_and = as_function(Tensor.logical_and)
+logical_or = as_function(Tensor.logical_or)
+logical_not = as_function(Tensor.logical_not)
+isnan = as_function(Tensor.isnan)
+isinf = as_function(Tensor.isinf)
+isfinite = as_function(Tensor.isfinite)
+all = as_function(Tensor.all)
+any = as_function(Tensor.any)
 
-sum = _function(Tensor.sum)
-mean = _function(Tensor.mean)
-prod = _function(Tensor.prod)
-var = _function(Tensor.var)
-std = _function(Tensor.std)
-norm = _function(Tensor.norm)
-max = _function(Tensor.max)
-min = _function(Tensor.min)
-amax = _function(Tensor.amax)
-amin = _function(Tensor.amin)
-argmax = _function(Tensor.argmax)
-argmin = _function(Tensor.argmin)
-sort = _function(Tensor.sort)
-argsort = _function(Tensor.argsort)
-topk = _function(Tensor.topk)
-cumsum = _function(Tensor.cumsum)
-logsumexp = _function(Tensor.logsumexp)
-softmax = _function(Tensor.softmax)
-log_softmax = _function(Tensor.log_softmax)
+sum = as_function(Tensor.sum)
+mean = as_function(Tensor.mean)
+prod = as_function(Tensor.prod)
+var = as_function(Tensor.var)
+std = as_function(Tensor.std)
+norm = as_function(Tensor.norm)
+max = as_function(Tensor.max)
+min = as_function(Tensor.min)
+amax = as_function(Tensor.amax)
+amin = as_function(Tensor.amin)
+argmax = as_function(Tensor.argmax)
+argmin = as_function(Tensor.argmin)
+sort = as_function(Tensor.sort)
+argsort = as_function(Tensor.argsort)
+topk = as_function(Tensor.topk)
+cumsum = as_function(Tensor.cumsum)
+logsumexp = as_function(Tensor.logsumexp)
+softmax = as_function(Tensor.softmax)
+log_softmax = as_function(Tensor.log_softmax)
 
-clone = _function(Tensor.clone)
-reshape = _function(Tensor.reshape)
-view = _function(Tensor.view)
-contiguous = _function(Tensor.contiguous)
-flatten = _function(Tensor.flatten)
-squeeze = _function(Tensor.squeeze)
-unsqueeze = _function(Tensor.unsqueeze)
-transpose = _function(Tensor.transpose)
-permute = _function(Tensor.permute)
-expand = _function(Tensor.expand)
-broadcast_to = _function(Tensor.broadcast_to)
-chunk = _function(Tensor.chunk)
-unbind = _function(Tensor.unbind)
-flip = _function(Tensor.flip)
-tril = _function(Tensor.tril)
-triu = _function(Tensor.triu)
-diag = _function(Tensor.diag)
-trace = _function(Tensor.trace)
-gather = _function(Tensor.gather)
+clone = as_function(Tensor.clone)
+reshape = as_function(Tensor.reshape)
+view = as_function(Tensor.view)
+contiguous = as_function(Tensor.contiguous)
+flatten = as_function(Tensor.flatten)
+squeeze = as_function(Tensor.squeeze)
+unsqueeze = as_function(Tensor.unsqueeze)
+transpose = as_function(Tensor.transpose)
+permute = as_function(Tensor.permute)
+expand = as_function(Tensor.expand)
+broadcast_to = as_function(Tensor.broadcast_to)
+chunk = as_function(Tensor.chunk)
+unbind = as_function(Tensor.unbind)
+flip = as_function(Tensor.flip)
+tril = as_function(Tensor.tril)
+triu = as_function(Tensor.triu)
+diag = as_function(Tensor.diag)
+trace = as_function(Tensor.trace)
+gather = as_function(Tensor.gather)
 
 
 @numpy_spelling
@@ -140,8 +143,16 @@ def split(
     return as_tensor(tensor).split(split_size_or_sections, dim)
 
 
-def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+@overload
+def where(condition: TensorLike) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor: ...
+def where(condition: TensorLike, input: Any = None, other: Any = None) -> Any:
+    """`input` where the condition holds, and `other` elsewhere. Without them, where it holds."""
+    if input is None and other is None:
+        return as_tensor(condition).nonzero(as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where needs both input and other, or neither")
     return logic.where(as_tensor(condition)._as_condition(), input, other)
 
 

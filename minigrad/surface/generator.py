@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.ops.op import Op
-from minigrad.ops.random import Stream, default_stream
+from minigrad.ops.random import Stream, default_stream, stream_of
 from minigrad.surface.devices import Device, on_cpu
 
 
 class Generator:
     """A stream of random numbers of your own, to pass as `generator=`. It is NumPy's PCG64."""
+
+    _seed: int | None = None
 
     def __init__(self, device: Device = "cpu") -> None:
         on_cpu(device)
@@ -22,7 +25,17 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         """Make the draws that follow repeatable."""
-        return self._restart(np.random.default_rng(operator.index(seed) % 2**64))
+        seed = operator.index(seed) % 2**64
+        self._restart(np.random.default_rng(seed))._seed = seed
+        return self
+
+    def seed(self) -> int:
+        """Start afresh from an unpredictable seed, and return that seed."""
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        """The seed that it was last given. If it has had none, it takes one now."""
+        return self.seed() if self._seed is None else self._seed
 
     def get_state(self) -> Tensor:
         """Where the stream stands, as bytes for `set_state`."""
@@ -54,6 +67,9 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+seed, initial_seed = default_generator.seed, default_generator.initial_seed
+
+
 def get_rng_state() -> Tensor:
     """Where the random numbers stand, to keep in a checkpoint."""
     return default_generator.get_state()
@@ -65,9 +81,5 @@ def set_rng_state(new_state: TensorLike) -> None:
 
 
 def draw(op: Op, generator: Generator | None, *operands: Tensor, **params: Any) -> Tensor:
-    if not isinstance(generator, Generator | None):
-        raise TypeError(f"generator must be an mg.Generator, not a {type(generator).__name__}")
     first = operands[0] if operands else Tensor._wrap(np.float64(0))
-    return first._apply(
-        op, operands, {"stream": (generator or default_generator)._stream, **params}
-    )
+    return first._apply(op, operands, {"stream": stream_of(generator), **params})

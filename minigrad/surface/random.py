@@ -6,12 +6,11 @@ from typing import Unpack
 import numpy as np
 
 from minigrad.engine.dtypes import as_dtype
-from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops import random
+from minigrad.ops import random, validation
 from minigrad.ops.op import Op, Shape
-from minigrad.surface.arguments import sizes
-from minigrad.surface.creation import Options, Size, as_tensor, leaf, like, shape_of
+from minigrad.surface.arguments import Lengths, shape_of, sizes
+from minigrad.surface.creation import Options, as_tensor, as_tensors, leaf, like
 from minigrad.surface.generator import Generator, draw
 
 
@@ -22,8 +21,8 @@ def _floats(op: Op, shape: Shape, generator: Generator | None, options: Options)
 
 
 def rand(
-    *lengths: Size,
-    size: Size | None = None,
+    *lengths: Lengths,
+    size: Lengths | None = None,
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
@@ -32,8 +31,8 @@ def rand(
 
 
 def randn(
-    *lengths: Size,
-    size: Size | None = None,
+    *lengths: Lengths,
+    size: Lengths | None = None,
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
@@ -43,8 +42,8 @@ def randn(
 
 def randint(
     low: int = 0,
-    high: Size | None = None,
-    size: Size | None = None,
+    high: Lengths | None = None,
+    size: Lengths | None = None,
     *,
     generator: Generator | None = None,
     **options: Unpack[Options],
@@ -74,13 +73,24 @@ def multinomial(
     generator: Generator | None = None,
 ) -> Tensor:
     """Indices drawn in proportion to a vector of weights, or to each row of a matrix of them."""
-    weights = as_tensor(input)
-    if weights.ndim not in (1, 2) or num_samples < 1:
-        raise ValueError(
-            "multinomial needs a vector or a matrix of weights and at least one sample, not"
-            f" {describe(weights)} and {num_samples}"
-        )
-    return draw(random.choice, generator, weights, count=num_samples, replacement=replacement)
+    return as_tensor(input).multinomial(num_samples, replacement, generator=generator)
+
+
+def normal(
+    mean: TensorLike = 0.0,
+    std: TensorLike = 1.0,
+    size: Lengths | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal, with these means and standard deviations. No gradient passes back to them."""
+    centre, spread = (x.detach()._floats() for x in as_tensors(mean, std))
+    validation.counts(spread, what="std")
+    shape = np.broadcast_shapes(centre.shape, spread.shape) if size is None else sizes((size,))
+    dtype = np.result_type(centre.dtype, spread.dtype)
+    noise = randn(shape, generator=generator, dtype=dtype)
+    return leaf(centre.broadcast_to(shape) + spread.broadcast_to(shape) * noise, None, **options)
 
 
 def rand_like(input: TensorLike, **options: Unpack[Options]) -> Tensor:

@@ -82,6 +82,10 @@ class Comparisons:
         """True where either is not 0."""
         return self.bool() | self._convert(other, bool)
 
+    def logical_xor(self: Tensor, other: TensorLike) -> Tensor:
+        """True where exactly one is 0."""
+        return self.bool() ^ self._convert(other, bool)
+
     def logical_not(self: Tensor) -> Tensor:
         """True where the entry is 0."""
         return ~self.bool()

@@ -6,7 +6,7 @@ import builtins
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from minigrad.engine.dtypes import DType, as_dtype, get_default_dtype, is_literal
 from minigrad.engine.errors import describe, warn
@@ -14,10 +14,12 @@ from minigrad.engine.mode import mode, within_transform
 from minigrad.ops import identity
 from minigrad.ops.op import Shape
 from minigrad.surface import devices
-from minigrad.surface.arguments import axis_of, numpy_spelling
+from minigrad.surface.arguments import Size, axis_of, numpy_spelling
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
+
+PRINTING: dict[str, Any] = {"precision": 4}  # see set_printoptions
 
 
 class Conversions:
@@ -44,13 +46,13 @@ class Conversions:
         return self._data.dtype
 
     @overload
-    def size(self: Tensor, dim: None = None) -> Shape: ...
+    def size(self: Tensor, dim: None = None) -> Size: ...
     @overload
     def size(self: Tensor, dim: builtins.int) -> builtins.int: ...
     @numpy_spelling
-    def size(self: Tensor, dim: builtins.int | None = None) -> Shape | builtins.int:
+    def size(self: Tensor, dim: builtins.int | None = None) -> Size | builtins.int:
         """The shape, or the length of one axis."""
-        return self.shape if dim is None else self.shape[axis_of(self, dim)]
+        return Size(self.shape) if dim is None else self.shape[axis_of(self, dim)]
 
     def dim(self: Tensor) -> builtins.int:
         """The number of axes."""
@@ -60,14 +62,20 @@ class Conversions:
         """The number of entries."""
         return self._data.size
 
-    nelement = numel
+    nelement, ndimension = numel, dim
+
+    def element_size(self: Tensor) -> builtins.int:
+        """The number of bytes in one entry."""
+        return self.dtype.itemsize
 
     def is_floating_point(self: Tensor) -> builtins.bool:
         """Whether the entries are floats."""
         return self.dtype.kind == "f"
 
-    def clone(self: Tensor) -> Tensor:
+    def clone(self: Tensor, *, memory_format: str | None = None) -> Tensor:
         """A tensor that can be updated on its own. Gradients still pass back through it."""
+        if memory_format:
+            devices.check_storage(memory_format=memory_format)
         return identity.clone(self)
 
     @property
@@ -79,16 +87,32 @@ class Conversions:
         """Itself."""
         return self
 
-    def to(self: Tensor, *targets: Any, device: devices.Device = None, dtype: Any = None) -> Tensor:
+    pin_memory = cpu
+    is_cuda, is_sparse, layout = False, False, devices.strided
+
+    def to(
+        self: Tensor,
+        *targets: Any,
+        device: devices.Device = None,
+        dtype: Any = None,
+        copy: builtins.bool = False,
+        **storage: Any,
+    ) -> Tensor:
         """In a dtype, or another tensor's. A device must be the CPU. Gradients pass through."""
+        if storage:
+            devices.check_storage(**storage)
         dtype = devices.dtype_among(*targets, device, dtype)
         if dtype is None or (dtype := as_dtype(dtype)) == self.dtype:
-            return self
+            return self.clone() if copy else self
         return (identity.cast if dtype.kind == "f" else identity.cast_discrete)(self, dtype=dtype)
 
-    def type(self: Tensor, dtype: DTypeLike) -> Tensor:
-        """The same as `to(dtype)`."""
-        return self.to(dtype)
+    def type(self: Tensor, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """The same as `to(dtype)`. Without one, PyTorch's name for it, as "torch.FloatTensor"."""
+        names = {ours: f"torch.{old}Tensor" for ours, old in devices.OLD_NAMES.items()}
+        if dtype is None:
+            return names[self.dtype.name]
+        named = [ours for ours in names if isinstance(dtype, str) and names[ours] == dtype]
+        return self.to(*named or [dtype])
 
     def type_as(self: Tensor, tensor: Tensor) -> Tensor:
         """The same as `to(tensor)`."""
@@ -101,6 +125,18 @@ class Conversions:
     def double(self: Tensor) -> Tensor:
         """As float64."""
         return self.to(np.float64)
+
+    def half(self: Tensor) -> Tensor:
+        """As float16."""
+        return self.to(np.float16)
+
+    def byte(self: Tensor) -> Tensor:
+        """As uint8."""
+        return self.to(np.uint8)
+
+    def short(self: Tensor) -> Tensor:
+        """As int16."""
+        return self.to(np.int16)
 
     def int(self: Tensor) -> Tensor:
         """As int32."""
@@ -161,7 +197,7 @@ class Conversions:
         return format(self.item(), spec) if spec or self.ndim == 0 else repr(self)
 
     def __repr__(self: Tensor) -> str:
-        parts = [np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")]
+        parts = [np.array2string(self.numpy(), separator=", ", prefix="tensor(", **PRINTING)]
         if self.numel() == 0 and self.ndim > 1:
             parts.append(f"size={self.shape}")
         if self.dtype not in (get_default_dtype(), np.int64, np.bool_):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.errors import describe
 from minigrad.ops import arithmetic, exponential, logic, piecewise, powers, sigmoids
 from minigrad.ops.op import NO_PARAMS
 
@@ -57,10 +57,47 @@ class ElementwiseMaths:
         """self · other."""
         return self * other
 
-    def div(self: Tensor, other: TensorLike, *, rounding_mode: None = None) -> Tensor:
-        """self / other. To round down, use `//`."""
-        unsupported("div", rounding_mode=rounding_mode)
-        return self / other
+    def div(self: Tensor, other: TensorLike, *, rounding_mode: str | None = None) -> Tensor:
+        """self / other. `rounding_mode` "floor" rounds it down, and "trunc" towards 0."""
+        if rounding_mode is None:
+            return self / other
+        if rounding_mode == "floor":
+            return self // other
+        if rounding_mode != "trunc":
+            raise ValueError(f"rounding_mode is 'floor', 'trunc' or None, not {rounding_mode!r}")
+        multiple = self - self.fmod(other)  # whole numbers stay exact this way
+        return (self / other).trunc() if multiple.is_floating_point() else multiple // other
+
+    multiply, divide, true_divide, subtract = mul, div, div, sub
+
+    def floor_divide(self: Tensor, other: TensorLike) -> Tensor:
+        """self // other."""
+        return self // other
+
+    def remainder(self: Tensor, other: TensorLike) -> Tensor:
+        """self % other, which has the sign of `other`."""
+        return self % other
+
+    def fmod(self: Tensor, other: TensorLike) -> Tensor:
+        """The remainder that has the sign of self."""
+        size = self._as_operand(other).abs()
+        return (self % size).where(self >= 0, -(-self % size))
+
+    def reciprocal(self: Tensor) -> Tensor:
+        """1/x."""
+        return 1 / self
+
+    def lerp(self: Tensor, end: TensorLike, weight: TensorLike) -> Tensor:
+        """self + weight·(end − self)."""
+        return self - (self - end) * weight
+
+    def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self + value·tensor1·tensor2."""
+        return self.add(tensor1 * tensor2, alpha=value)
+
+    def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self + value·tensor1/tensor2."""
+        return self.add(tensor1 / tensor2, alpha=value)
 
     def pow(self: Tensor, exponent: TensorLike) -> Tensor:
         """self to the power `exponent`."""
@@ -88,9 +125,25 @@ class ElementwiseMaths:
         """Rounded down, with slope 0."""
         return piecewise.floor(self)
 
-    def round(self: Tensor) -> Tensor:
-        """The nearest whole number, or at a tie the even one, with slope 0."""
-        return piecewise.round(self)
+    def ceil(self: Tensor) -> Tensor:
+        """Rounded up, with slope 0."""
+        return -(-self).floor()
+
+    def trunc(self: Tensor) -> Tensor:
+        """Rounded towards 0, with slope 0."""
+        return self.sign() * self.abs().floor()
+
+    def frac(self: Tensor) -> Tensor:
+        """x − trunc(x)."""
+        return self - self.trunc()
+
+    def round(self: Tensor, decimals: int = 0) -> Tensor:
+        """The nearest number with this many decimals, or at a tie the even one, with slope 0."""
+        if decimals == 0:
+            return piecewise.round(self)
+        x, scale = self.float() if self.dtype.char == "e" else self, 10.0 ** abs(decimals)
+        rounded = (x * scale).round() / scale if decimals > 0 else (x / scale).round() * scale
+        return rounded.to(self.dtype)
 
     def rsqrt(self: Tensor) -> Tensor:
         """1/√x."""
@@ -158,6 +211,14 @@ class ElementwiseMaths:
             raise TypeError("clamp needs min, max or both")
         raised = self if min is None else piecewise.clamp_min(self, min)
         return raised if max is None else piecewise.clamp_max(raised, max)
+
+    def clamp_min(self: Tensor, min: TensorLike) -> Tensor:
+        """The same as `clamp(min=min)`."""
+        return self.clamp(min=min)
+
+    def clamp_max(self: Tensor, max: TensorLike) -> Tensor:
+        """The same as `clamp(max=max)`."""
+        return self.clamp(max=max)
 
     def logaddexp(self: Tensor, other: TensorLike) -> Tensor:
         """log(eᵃ + eᵇ), without overflow."""

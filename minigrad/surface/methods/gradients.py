@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -43,6 +44,15 @@ class Gradients:
     def detach(self: Tensor) -> Tensor:
         """The same values, with no graph behind them."""
         return as_view(identity.detach(self), self)
+
+    def detach_(self: Tensor) -> Tensor:
+        """Make this tensor a leaf that does not require grad. Graphs that used it are unchanged."""
+        if self._node and not self.is_leaf:
+            about_to_change(self)
+            name, self._node.tensor = self.name, weakref.ref(self.detach())  # it dies at once
+            self._node, self._grad, self._requires_grad = None, None, False
+            self.name = name
+        return self.requires_grad_(False)
 
     def register_hook(self: Tensor, hook: Callable[[Tensor], TensorLike | None]) -> HookHandle:
         """Call `hook(grad)` in each backward pass. What it returns, if anything, replaces grad."""

@@ -120,18 +120,22 @@ class Indexing:
     @numpy_spelling
     def gather(self: Tensor, dim: int, index: TensorLike) -> Tensor:
         """Entries picked along `dim`. For dim 1, out[i, j] = self[i, index[i, j]]."""
-        axis, index = axis_of(self, dim), self._convert(index)
+        index = self._convert(index)
         if self.ndim == 0:
-            return self[None].gather(0, index.reshape(-1)).reshape(index.shape)
-        lengths = zip(index.shape, self.shape, strict=False)
+            return self[None].gather(dim, index.reshape(-1)).reshape(index.shape)
+        return self[self._places("gather from", dim, index)]
+
+    def _places(self: Tensor, action: str, dim: int, index: Tensor) -> Key:
+        """The key of the entries that a gather reads, or a scatter writes."""
+        axis, lengths = axis_of(self, dim), zip(index.shape, self.shape, strict=False)
         if index.ndim != self.ndim or any(i != axis and a > b for i, (a, b) in enumerate(lengths)):
             raise ValueError(
-                f"an index of shape {index.shape} cannot gather from {describe(self)}: it needs as"
+                f"an index of shape {index.shape} cannot {action} {describe(self)}: it needs as"
                 f" many axes, and none but dim {dim} may be longer"
             )
         key: list[Any] = list(np.indices(index.shape, sparse=True))
         key[axis] = validation.labels(index, classes=self.shape[axis], what="index")
-        return self[tuple(key)]
+        return tuple(key)
 
 
 def _lower(x: Tensor, diagonal: int) -> Any:

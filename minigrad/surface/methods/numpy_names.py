@@ -43,9 +43,12 @@ class NumpyNames:
         index = index.long() if index.dtype.kind == "b" else index  # 0 and 1, and not a mask
         return x[along(axis_of(x, axis or 0), index)].clone()
 
-    def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    def diagonal(
+        self: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, **axes: int
+    ) -> Tensor:
         """The entries [i, i + offset] of these two axes, along a new last axis."""
-        return self._rearranged(lambda places: places.diagonal(offset, axis1, axis2))
+        axes = {"axis1": dim1, "axis2": dim2, **axes}  # NumPy's names for them
+        return self._rearranged(lambda places: places.diagonal(offset, **axes))
 
     def _rearranged(self: Tensor, move: Callable[[NDArray[Any]], Any]) -> Tensor:
         """For a function that only moves entries: let it move their places, and read those."""

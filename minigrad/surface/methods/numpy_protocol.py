@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
 import sys
 from collections import deque
@@ -20,10 +21,18 @@ from minigrad.ops.op import Operand
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor
 
-# NumPy's functions in our ops. minigrad/numpy_functions/ fills these in.
-TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
-ON_DEMAND: set[Any] = set()  # those of them that return arrays, unless a gradient is wanted
-SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {}  # on demand too; by name, as SciPy is optional
+
+@functools.cache
+def _tables() -> Any:
+    """NumPy's functions in our ops. They load when NumPy is first handed a tensor."""
+    return importlib.import_module("minigrad.numpy_functions")
+
+
+def __getattr__(name: str) -> Any:
+    if name != "TRANSLATIONS":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _tables().TRANSLATIONS
+
 
 # These return no function of the values that has a gradient, so there is no graph to cut.
 NO_GRADIENT = {
@@ -91,11 +100,12 @@ def _dispatch(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> An
 
 
 def _translation(function: Any, name: str, arguments: list[Any]) -> Callable[..., Any] | None:
-    is_scipys = name in SCIPY_SPECIAL and function is getattr(
+    tables = _tables()
+    is_scipys = name in tables.SCIPY_SPECIAL and function is getattr(
         sys.modules.get("scipy.special"), name, None
     )
-    translation = SCIPY_SPECIAL[name] if is_scipys else TRANSLATIONS.get(function)
-    if not (is_scipys or function in ON_DEMAND) or _any_wants_gradient(arguments):
+    translation = tables.SCIPY_SPECIAL[name] if is_scipys else tables.TRANSLATIONS.get(function)
+    if not (is_scipys or function in tables.ON_DEMAND) or _any_wants_gradient(arguments):
         return translation
     if translation and (tracer := mode.get().tracer):  # it cannot see what NumPy does
         return functools.wraps(translation)(

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from numpy.linalg import LinAlgError
+
 from minigrad.engine.errors import describe
-from minigrad.ops import products
+from minigrad.ops import linalg, products
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -73,3 +75,69 @@ class Products:
                 " use @"
             )
         return self[:, None] * other
+
+    def mv(self: Tensor, vec: TensorLike) -> Tensor:
+        """The product of a matrix and a vector."""
+        other = self._as_operand(vec)
+        if (self.ndim, other.ndim) != (2, 1):
+            raise ValueError(
+                f"mv needs (n, m) and (m,), not {describe(self)} and {describe(other)}"
+            )
+        return self @ other
+
+    def addmm(
+        self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """beta·self + alpha·(mat1 @ mat2)."""
+        return _plus_product(self, self._as_operand(mat1).mm(mat2), beta, alpha)
+
+    def baddbmm(
+        self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """beta·self + alpha·(batch1 @ batch2), for stacks of matrices."""
+        return _plus_product(self, self._as_operand(batch1).bmm(batch2), beta, alpha)
+
+    def inner(self: Tensor, other: TensorLike) -> Tensor:
+        """Σ_k a[..., k]·b[..., k], for each row of the one with each row of the other."""
+        b = self._as_operand(other)
+        return self.dot(b[..., None])[..., 0] if self.ndim and b.ndim else self * b
+
+    def kron(self: Tensor, other: TensorLike) -> Tensor:
+        """Kronecker's product: a block a_ij·B for each entry of A."""
+        b = self._as_operand(other)._at_least(self.ndim)
+        a = self._at_least(b.ndim)
+        spaced_a = a.reshape([length for n in a.shape for length in (n, 1)])
+        spaced_b = b.reshape([length for n in b.shape for length in (1, n)])
+        return (spaced_a * spaced_b).reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+    def inverse(self: Tensor) -> Tensor:
+        """A⁻¹."""
+        return linalg.inv(self._square("inv"))
+
+    def det(self: Tensor) -> Tensor:
+        """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
+        return linalg.det_sign(self._square("det")) * linalg.logabsdet(self).exp()
+
+    def logdet(self: Tensor) -> Tensor:
+        """log det A, without overflow."""
+        return linalg.det_sign(self._square("logdet")).log() + linalg.logabsdet(self)
+
+    def matrix_power(self: Tensor, n: int) -> Tensor:
+        """A multiplied by itself n times, or for a negative n, A⁻¹."""
+        a = self._square("matrix_power")
+        if n < 0:
+            return a.inverse().matrix_power(-n)
+        if n < 2:
+            return a.clone() if n else a.new_ones(a.shape[:-1]).diag_embed()
+        half = a.matrix_power(n // 2)
+        return half @ half @ a if n % 2 else half @ half
+
+    def _square(self: Tensor, function: str) -> Tensor:
+        if self.ndim < 2 or self.shape[-1] != self.shape[-2]:
+            raise LinAlgError(f"{function} needs a square matrix, not {describe(self)}")
+        return self
+
+
+def _plus_product(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    kept = x.masked_fill(True, 0) if beta == 0 else x * beta  # with beta = 0, even a NaN is dropped
+    return kept.broadcast_to(product.shape).add(product, alpha=alpha)

@@ -65,6 +65,22 @@ class Reductions:
         return self._convert(_along(reductions.cumsum, _summable(self, dtype), dim), dtype)
 
     @numpy_spelling
+    def cumprod(self: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Tensor:
+        """The running products. The gradient is right also where entries are 0."""
+        x, axis = _summable(self, dtype), axis_of(self, dim)
+        return self._convert(x * reductions.product_before(x, axis) if x.ndim else x * 1, dtype)
+
+    @numpy_spelling
+    def diff(self: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+        """x[i + 1] − x[i], taken n times over."""
+        if n < 0:
+            raise ValueError(f"diff needs an order of at least 0, not {n}")
+        x = self.swapaxes(dim, 0)
+        for _ in range(n):
+            x = x[1:] != x[:-1] if x.dtype.kind == "b" else x[1:] - x[:-1]
+        return x.swapaxes(dim, 0).clone()
+
+    @numpy_spelling
     def var(
         self: Tensor,
         dim: Dims = None,
@@ -139,14 +155,14 @@ class Reductions:
     def max(self: Tensor, dim: int | TensorLike | None = None, keepdim: bool = False) -> Any:
         """The largest entry; with `dim`, its (values, indices); with a tensor, `maximum`."""
         if isinstance(dim, int | np.integer):
-            return _picked(self, self.argmax(int(dim), True), int(dim), keepdim)
+            return picked(self, self.argmax(int(dim), True), int(dim), keepdim)
         return self.amax(None, keepdim) if dim is None else self.maximum(_other(dim, keepdim))
 
     @numpy_spelling
     def min(self: Tensor, dim: int | TensorLike | None = None, keepdim: bool = False) -> Any:
         """The smallest entry; with `dim`, its (values, indices); with a tensor, `minimum`."""
         if isinstance(dim, int | np.integer):
-            return _picked(self, self.argmin(int(dim), True), int(dim), keepdim)
+            return picked(self, self.argmin(int(dim), True), int(dim), keepdim)
         return self.amin(None, keepdim) if dim is None else self.minimum(_other(dim, keepdim))
 
     @numpy_spelling
@@ -184,9 +200,7 @@ def _as_one_axis(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = axes_of(x, dim)
     if len(axes) == 1:
         return op(x, axis=axes[0], keepdims=keepdim)
-    rest = [axis for axis in range(x.ndim) if axis not in axes]
-    merged = x.permute(*rest, *axes).reshape(*(x.shape[axis] for axis in rest), _count(x, dim))
-    out = op(merged, axis=len(rest), keepdims=False)
+    out = op(x._merged_last(axes), axis=x.ndim - len(axes), keepdims=False)
     return out.reshape([1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdim else out
 
 
@@ -226,7 +240,7 @@ def _is_a_method_call() -> bool:
     return True
 
 
-def _picked(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Picked:
+def picked(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Picked:
     values = x.gather(dim, indices)
     return Picked(values, indices) if keepdim else Picked(values.squeeze(dim), indices.squeeze(dim))
 

@@ -10,6 +10,7 @@ from minigrad.engine.errors import describe
 from minigrad.engine.updates import as_view
 from minigrad.ops import shapes
 from minigrad.surface.arguments import Dims, axes_of, axis_of, is_empty, numpy_spelling, sizes
+from minigrad.surface.devices import check_storage
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor
@@ -38,9 +39,16 @@ class Shapes:
         """In the shape of `other`."""
         return self.reshape(other.shape)
 
-    def contiguous(self: Tensor) -> Tensor:
+    reshape_as = view_as
+
+    def is_contiguous(self: Tensor) -> bool:
+        """Whether the entries lie in memory row by row."""
+        return bool(self._data.flags.c_contiguous)
+
+    def contiguous(self: Tensor, memory_format: str | None = None) -> Tensor:
         """The same values. No op here needs it; it is for code written for PyTorch."""
-        return self if self._data.flags.c_contiguous else self.clone()
+        check_storage(memory_format=memory_format)
+        return self if self.is_contiguous() else self.clone()
 
     def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         """With the axes from `start_dim` to `end_dim` merged into one."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from minigrad.engine.errors import describe
 from minigrad.engine.updates import DATA, as_view, indexed_parent, point_at, replace_data, update
-from minigrad.ops import identity, indexing, random
+from minigrad.ops import identity, indexing
 from minigrad.ops.indexing import Key
-from minigrad.ops.op import Op
-from minigrad.ops.random import default_stream
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
+
+RESHAPING = "t", "transpose", "squeeze", "unsqueeze"
 
 
 def augmented(operation: Callable[..., Tensor]) -> Callable[[Any, TensorLike], Tensor]:
@@ -32,6 +32,33 @@ def augmented(operation: Callable[..., Tensor]) -> Callable[[Any, TensorLike], T
         return as_view(point_at(self, row), w, (key, arrays))
 
     return method
+
+
+def _in_place(name: str) -> Callable[..., Tensor]:
+    """The method such as `exp_`, which makes the result of `exp` the tensor's new value."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = getattr(self, name)(*args, **kwargs)
+        return _reshape(self, result) if name in RESHAPING else update(self, result)
+
+    method.__name__, method.__qualname__ = f"{name}_", f"Updates.{name}_"
+    method.__doc__ = f"self ← self.{name}(…)."
+    return method
+
+
+def _reshape(x: Tensor, result: Tensor) -> Tensor:
+    view = x._view and x._view._replace(how=None)  # it no longer lines up with what it views
+    if x.is_leaf and not result._requires_grad:
+        replace_data(x, result)
+    elif not x.is_leaf and result._requires_grad:
+        point_at(x, result)
+    else:
+        raise RuntimeError(
+            f"{describe(x)} requires grad, and its change of shape cannot be recorded."
+            " Use the method without the underscore"
+        )
+    x._view = view
+    return x
 
 
 class Updates:
@@ -74,21 +101,21 @@ class Updates:
         """self ← self · other."""
         return update(self, self * other)
 
-    def div_(self: Tensor, other: TensorLike) -> Tensor:
+    def div_(self: Tensor, other: TensorLike, *, rounding_mode: str | None = None) -> Tensor:
         """self ← self / other."""
-        return update(self, self / other)
+        return update(self, self.div(other, rounding_mode=rounding_mode))
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1·tensor2."""
-        return self.add_(tensor1 * tensor2, alpha=value)
+        return update(self, self.addcmul(tensor1, tensor2, value=value))
 
     def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1/tensor2."""
-        return self.add_(tensor1 / tensor2, alpha=value)
+        return update(self, self.addcdiv(tensor1, tensor2, value=value))
 
     def lerp_(self: Tensor, end: TensorLike, weight: TensorLike) -> Tensor:
         """self ← self + weight·(end − self)."""
-        return self.sub_((self - end) * weight)
+        return update(self, self.lerp(end, weight))
 
     def clamp_(
         self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None
@@ -100,7 +127,24 @@ class Updates:
         """self ← self.masked_fill(mask, value)."""
         return update(self, self.masked_fill(mask, value))
 
-    def copy_(self: Tensor, src: TensorLike) -> Tensor:
+    t_, transpose_, squeeze_, unsqueeze_ = map(_in_place, RESHAPING)
+    abs_, neg_, sign_, reciprocal_ = map(_in_place, ("abs", "neg", "sign", "reciprocal"))
+    exp_, log_, log1p_, sin_, cos_ = map(_in_place, ("exp", "log", "log1p", "sin", "cos"))
+    pow_, square_, sqrt_, rsqrt_ = map(_in_place, ("pow", "square", "sqrt", "rsqrt"))
+    floor_, ceil_, round_, trunc_ = map(_in_place, ("floor", "ceil", "round", "trunc"))
+    relu_, sigmoid_, tanh_, nan_to_num_ = map(_in_place, ("relu", "sigmoid", "tanh", "nan_to_num"))
+    clip_, clamp_min_, clamp_max_ = map(_in_place, ("clip", "clamp_min", "clamp_max"))
+    tril_, triu_, addmm_ = map(_in_place, ("tril", "triu", "addmm"))
+    scatter_, scatter_add_, index_add_ = map(_in_place, ("scatter", "scatter_add", "index_add"))
+    index_copy_, index_fill_ = map(_in_place, ("index_copy", "index_fill"))
+
+    def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
+        """Set the entries [i, i] of a matrix to `fill_value`."""
+        if self.ndim != 2:
+            raise ValueError(f"fill_diagonal_ needs a matrix, not {describe(self)}")
+        return self.masked_fill_(np.eye(self.shape[0], self.shape[1], dtype=bool), fill_value)
+
+    def copy_(self: Tensor, src: TensorLike, non_blocking: bool = False) -> Tensor:
         """Take the values of `src`, broadcast and cast to fit."""
         return self._put((...,), [], src)
 
@@ -111,19 +155,6 @@ class Updates:
     def zero_(self: Tensor) -> Tensor:
         """Set every entry to 0."""
         return self.copy_(0)
-
-    def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /) -> Tensor:
-        """Draw every entry from [a, b)."""
-        return self.copy_(a + (b - a) * self._drawn(random.uniform))
-
-    def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-        """Draw every entry from a normal distribution."""
-        return self.copy_(mean + std * self._drawn(random.normal))
-
-    def _drawn(self: Tensor, op: Op) -> Tensor:
-        return self._apply(
-            op, (), {"stream": default_stream, "shape": self.shape, "dtype": self.dtype}
-        )
 
     def _put(self: Tensor, key: Key, arrays: list[Tensor], value: TensorLike) -> Tensor:
         new = self._convert(value, self.dtype)
