@@ -73,7 +73,7 @@ def test_a_dataset_of_your_own():
         (lambda: random_split(NUMBERS, [5, 4]), "neither 1 nor the dataset's 10"),
         (lambda: mg.utils.data.Subset(NUMBERS, np.arange(10) > 4), "not a mask"),
         (lambda: DataLoader(NUMBERS, 0), "at least 1"),
-        (lambda: DataLoader(NUMBERS, num_workers=2), "num_workers"),
+        (lambda: DataLoader(NUMBERS, num_workers=-1), "num_workers"),
     ],
 )
 def test_bad_input(make, message):

@@ -1,7 +1,20 @@
 """Optimizers, which follow PyTorch's step for step."""
 
+from typing import TYPE_CHECKING
+
+from minigrad.lazy import on_first_use
 from minigrad.optim import lr_scheduler
 from minigrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
 from minigrad.optim.optimizer import Optimizer
 
-__all__ = ["Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "lr_scheduler"]
+_LATER = dict.fromkeys(("Adadelta", "Adagrad", "Adamax", "NAdam"), "optim.adaptive")
+if TYPE_CHECKING:
+    from minigrad.optim.adaptive import Adadelta, Adagrad, Adamax, NAdam
+    from minigrad.optim.lbfgs import LBFGS
+else:
+    __getattr__, __dir__ = on_first_use(globals(), {**_LATER, "LBFGS": "optim.lbfgs"})
+
+__all__ = [
+    "Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "Adadelta", "Adagrad", "Adamax", "NAdam",
+    "LBFGS", "lr_scheduler",
+]  # fmt: skip

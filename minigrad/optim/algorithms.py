@@ -1,10 +1,20 @@
 """The optimizers' settings. Their arithmetic is in updates.py."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+from minigrad.engine.errors import unsupported
 from minigrad.optim import updates
 from minigrad.optim.optimizer import Optimizer, Params
+
+
+class Speed(TypedDict, total=False):
+    """How PyTorch is to compute a step. The result is the same, so we have no use for them."""
+
+    foreach: bool | None
+    fused: bool | None
+    capturable: bool
+    differentiable: bool  # only False: True would change the gradients
 
 
 class SGD(Optimizer):
@@ -22,8 +32,9 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        **speed: Unpack[Speed],
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
 
 class Adam(Optimizer):
@@ -42,8 +53,9 @@ class Adam(Optimizer):
         *,
         maximize: bool = False,
         decoupled_weight_decay: bool = False,
+        **speed: Unpack[Speed],
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
 
 class AdamW(Adam):
@@ -59,8 +71,9 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        **speed: Unpack[Speed],
     ) -> None:
-        super().__init__(params, **_settings(locals()), decoupled_weight_decay=True)
+        super().__init__(params, **settings(locals()), decoupled_weight_decay=True)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -84,9 +97,16 @@ class RMSprop(Optimizer):
         centered: bool = False,
         *,
         maximize: bool = False,
+        **speed: Unpack[Speed],
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
 
-def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {key: x for key, x in arguments.items() if key not in ("self", "params", "__class__")}
+def settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of an optimizer, from the arguments of its constructor."""
+    name, speed = type(arguments["self"]).__name__, arguments["speed"]
+    if unknown := sorted(speed.keys() - Speed.__optional_keys__):
+        raise TypeError(f"{name} got an unexpected keyword argument {unknown[0]!r}")
+    unsupported(name, differentiable=speed.get("differentiable") or None)
+    left_out = ("self", "params", "speed", "__class__")
+    return {key: x for key, x in arguments.items() if key not in left_out}

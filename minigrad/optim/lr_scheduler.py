@@ -4,13 +4,32 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.tracing import refuse_if_tracing
+from minigrad.lazy import on_first_use
 from minigrad.optim.optimizer import Optimizer
 
-__all__ = ["LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR"]
+__all__ = [
+    "LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR", "ExponentialLR", "MultiStepLR",
+    "LinearLR", "ConstantLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "SequentialLR",
+    "ReduceLROnPlateau",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from minigrad.optim.schedules import (
+        ConstantLR, CosineAnnealingWarmRestarts, ExponentialLR, LinearLR, MultiStepLR, OneCycleLR,
+        ReduceLROnPlateau, SequentialLR,
+    )  # fmt: skip
+else:  # those that this file lacks load on first use
+    __getattr__, __dir__ = on_first_use(globals(), dict.fromkeys(__all__, "optim.schedules"))
+
+
+def groups_of(optimizer: Optimizer) -> list[dict[str, Any]]:
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"a scheduler needs an optimizer, not {describe(optimizer)}")
+    return optimizer.param_groups
 
 
 class LRScheduler:
@@ -20,9 +39,7 @@ class LRScheduler:
     _found: Sequence[float | None] = ()
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"a scheduler needs an optimizer, not {describe(optimizer)}")
-        groups = optimizer.param_groups
+        groups = groups_of(optimizer)
         if last_epoch != -1 and any("initial_lr" not in group for group in groups):
             raise KeyError("to resume with last_epoch, first load the optimizer's state_dict")
         self.optimizer, self.last_epoch = optimizer, last_epoch
@@ -65,7 +82,7 @@ class LRScheduler:
             raise ValueError(
                 f"this is not the state of a {type(self).__name__}: it lacks {', '.join(missing)}"
             )
-        if len(state_dict["base_lrs"]) != len(self.base_lrs):
+        if len(state_dict.get("base_lrs", state_dict["_last_lr"])) != len(self._rates()):
             raise ValueError("the saved schedule is for another number of parameter groups")
         found, first = self._found, self._last_lr
         vars(self).update(copy.deepcopy({k: x for k, x in state_dict.items() if k != "lr_lambdas"}))
@@ -82,6 +99,9 @@ class LRScheduler:
 
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
+
+
+_LRScheduler = LRScheduler  # its name in older programs
 
 
 class StepLR(LRScheduler):
@@ -132,7 +152,7 @@ class LambdaLR(LRScheduler):
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        count = len(optimizer.param_groups)
+        count = len(groups_of(optimizer))
         self.lr_lambdas = [lr_lambda] * count if callable(lr_lambda) else list(lr_lambda)
         if len(self.lr_lambdas) != count:
             raise ValueError(f"{count} groups need as many functions, not {len(self.lr_lambdas)}")

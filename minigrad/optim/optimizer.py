@@ -15,20 +15,22 @@ from minigrad.engine.tensor import Tensor
 from minigrad.engine.tracing import about_to_use, refuse_if_tracing
 from minigrad.optim.updates import State, Update
 
-Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 NO_ORDER = "give the parameters in a list: a set's order changes from run to run"
 
 
 class Optimizer:
     """Give it parameters, or dicts of {"params": ..., "lr": ...} that override the `defaults`.
 
+    They may come with their names, as from `named_parameters()`.
     `param_groups` holds the settings, which you may change between steps.
     """
 
     _update: ClassVar[Update]
+    _never_negative: tuple[str, ...] = ("lr", "eps", "momentum", "alpha", "weight_decay")
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
-        if isinstance(params, Tensor) or hasattr(params, "parameters"):
+        if isinstance(params, Tensor) or _is_a_model(params):
             raise TypeError(
                 f"an optimizer needs a list, or model.parameters(), not {describe(params)}"
             )
@@ -74,6 +76,9 @@ class Optimizer:
         if isinstance(given, set):
             raise TypeError(NO_ORDER)
         params = [given] if isinstance(given, Tensor) else list(given)
+        names = {}
+        if params and all(isinstance(p, tuple) and len(p) == 2 for p in params):
+            names, params = {p: name for name, p in reversed(params)}, [p for _, p in params]
         taken = {p for group in self._groups for p in group["params"]}
         for p in params:
             if not isinstance(p, Tensor):
@@ -85,11 +90,13 @@ class Optimizer:
             if p in taken:
                 raise ValueError(f"{describe(p)} is in two groups, so its settings are ambiguous")
         group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
+        if names:
+            group["param_names"] = [names[p] for p in group["params"]]
         self._check(group)
         self.param_groups.append(group)
 
     def _check(self, group: Mapping[str, Any]) -> None:
-        for key in ("lr", "eps", "momentum", "alpha", "weight_decay"):
+        for key in self._never_negative:
             if group.get(key) is not None and not group[key] >= 0:
                 raise ValueError(f"{key} cannot be {group[key]}: it must be at least 0")
         if not all(0 <= beta < 1 for beta in group.get("betas", ())):
@@ -98,6 +105,8 @@ class Optimizer:
             )
         if group.get("nesterov") and (not group["momentum"] or group["dampening"]):
             raise ValueError("nesterov needs a momentum above 0, and no dampening")
+        if group.get("differentiable") and hasattr(self, "_update"):
+            raise TypeError(f"{type(self).__name__} does not support differentiable=True")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients. Without this, each backward adds to those of the last step."""
@@ -201,7 +210,16 @@ class Optimizer:
         return f"{type(self).__name__}({'; '.join(groups)})"
 
 
+def _is_a_model(x: Any) -> bool:
+    """A module, but not a ParameterList."""
+    if not hasattr(x, "parameters"):
+        return False
+    return not isinstance(x, Iterable) or not all(isinstance(p, Tensor) for p in x)
+
+
 def _exported(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_exported, value))
     if isinstance(value, Tensor):
         return value.detach().clone()
     if isinstance(value, np.ndarray | np.generic):

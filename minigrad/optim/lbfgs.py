@@ -1,0 +1,153 @@
+"""L-BFGS: Newton's method, with the Hessian guessed from how the gradient has been changing.
+
+It sees all the parameters as one long vector. The names in its state are PyTorch's.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.mode import enable_grad
+from minigrad.engine.state import array_of, set_array
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.tracing import refuse_if_tracing
+from minigrad.ops.op import Array
+from minigrad.optim.line_search import Point, strong_wolfe
+from minigrad.optim.optimizer import Optimizer, Params
+from minigrad.optim.updates import State
+
+FRESH: State = {"func_evals": 0, "n_iter": 0, "old_dirs": [], "old_stps": [], "ro": [], "H_diag": 1}
+
+
+class LBFGS(Optimizer):
+    """p ← p − t·H⁻¹g, up to `max_iter` times in each step. For a loss with no noise in it.
+
+    t is `lr`, or with line_search_fn="strong_wolfe" is searched for from there.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1,
+        max_iter: int = 20,
+        max_eval: int | None = None,
+        tolerance_grad: float = 1e-7,
+        tolerance_change: float = 1e-9,
+        history_size: int = 100,
+        line_search_fn: str | None = None,
+    ) -> None:
+        max_eval = max_iter * 5 // 4 if max_eval is None else max_eval
+        given = {k: x for k, x in locals().items() if k not in ("self", "params", "__class__")}
+        super().__init__(params, given)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if self._groups:
+            raise ValueError("LBFGS moves all its parameters as one, so it takes only one group")
+        super().add_param_group(param_group)
+
+    def _check(self, group: Mapping[str, Any]) -> None:
+        super()._check(group)
+        if (search := group["line_search_fn"]) not in (None, "strong_wolfe"):
+            raise ValueError(f'line_search_fn must be None or "strong_wolfe", not {search!r}')
+        if group["history_size"] < 1:
+            raise ValueError(f"history_size must be at least 1, not {group['history_size']}")
+
+    def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
+        """`closure` zeroes the gradients, calls backward and returns the loss. Gives the first."""
+        refuse_if_tracing("LBFGS's choice of steps", "Compile the closure, and step outside")
+        params = self._groups[0]["params"]
+        before, state = list(map(array_of, params)), {**FRESH, **self._state[params[0]]}
+        try:
+            loss = self._descend(enable_grad(closure), state, **self._groups[0])
+        except BaseException:  # do not leave the parameters at some trial point
+            for p, array in zip(params, before, strict=True):
+                set_array(p, array)
+            raise
+        self._state[params[0]] = state
+        return loss
+
+    def _descend(self, closure: Any, state: State, params: list[Tensor], **group: Any) -> Any:
+        lr, tiny = float(group["lr"]), group["tolerance_change"]
+        last_eval, losses = state["func_evals"] + group["max_eval"], []
+
+        def evaluate() -> tuple[float, Array]:
+            if (loss := closure()) is None:
+                raise TypeError("LBFGS needs a closure that returns the loss")
+            losses[:] = losses or [loss]
+            state["func_evals"] += 1
+            grads = [np.zeros_like(p._data) if p._grad is None else p._grad._data for p in params]
+            return float(loss), _joined(grads)
+
+        def probe(t: float) -> Point:
+            _place(params, x + t * d)
+            loss, g = evaluate()
+            return Point(t, loss, float(g @ d), g)
+
+        loss, g = evaluate()
+        for left in reversed(range(group["max_iter"])):
+            if abs(g).max() <= group["tolerance_grad"]:
+                break
+            if state["n_iter"]:
+                _remember(state, g - state["prev_flat_grad"], group["history_size"])
+            # x is read anew, as a closure may change the parameters, to clamp them for one.
+            x, d = _joined(list(map(array_of, params))), _direction(state, g)
+            t = lr if state["n_iter"] else lr * min(1, 1 / float(abs(g).sum()))
+            state.update(n_iter=state["n_iter"] + 1, d=d, t=t, prev_flat_grad=g, prev_loss=loss)
+            start = Point(0, loss, float(g @ d), g)
+            if start.slope > -tiny:
+                break
+            if group["line_search_fn"]:
+                tries, longest = last_eval - state["func_evals"], float(abs(d).max())
+                t, loss, _, g = strong_wolfe(probe, start, t, tries, 1e-9 / longest)
+                state["t"] = t
+            _place(params, x + t * d)
+            if left and not group["line_search_fn"]:
+                loss, g = evaluate()
+            has_settled = abs(t * d).max() <= tiny or abs(loss - start.loss) < tiny
+            if has_settled or state["func_evals"] >= last_eval:
+                break
+        return losses[0]
+
+    def _imported(self, what: str, value: Any, p: Tensor) -> Any:
+        if isinstance(value, list):
+            return [self._imported(what, x, p) for x in value]
+        if not hasattr(value, "shape"):
+            return value
+        saved, ours = Tensor._convert(value), _joined([x._data for x in self._groups[0]["params"]])
+        if saved.shape not in ((), ours.shape):
+            raise ValueError(f"the saved {what} has shape {saved.shape}, not {ours.shape}")
+        return saved._data.astype(ours.dtype) if saved.shape else float(saved)
+
+
+def _remember(state: State, y: Array, history_size: int) -> None:
+    """The last move s changed the gradient by y, so H·s ≈ y. Keep that, if it curves upward."""
+    s = state["t"] * state["d"]
+    if (curvature := float(y @ s)) > 1e-10:
+        for key, x in (("old_dirs", y), ("old_stps", s), ("ro", 1 / curvature)):
+            state[key] = [*state[key], x][-history_size:]
+        state["H_diag"] = curvature / float(y @ y)
+
+
+def _direction(state: State, g: Array) -> Array:
+    """−H⁻¹g, by the two-loop recursion, which never forms a matrix."""
+    history = list(zip(state["old_dirs"], state["old_stps"], state["ro"], strict=True))
+    d, shares = -g, []
+    for y, s, rho in reversed(history):
+        shares.append(rho * (s @ d))
+        d -= shares[-1] * y
+    d *= state["H_diag"]
+    for y, s, rho in history:
+        d += (shares.pop() - rho * (y @ d)) * s
+    return d
+
+
+def _joined(arrays: list[Array]) -> Array:
+    vector = np.concatenate(arrays, axis=None)
+    return vector.astype(np.promote_types(vector.dtype, np.float32), copy=False)
+
+
+def _place(params: list[Tensor], vector: Array) -> None:
+    pieces = np.split(vector, np.cumsum([p.numel() for p in params[:-1]], dtype=int))
+    for p, piece in zip(params, pieces, strict=True):
+        set_array(p, piece.reshape(p.shape).astype(p.dtype))

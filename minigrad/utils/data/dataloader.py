@@ -1,0 +1,173 @@
+"""Fetching samples, and stacking them into batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic
+
+import numpy as np
+
+from minigrad.engine.errors import describe
+from minigrad.engine.tensor import Tensor
+from minigrad.surface.creation import as_tensor
+from minigrad.surface.functions import stack
+from minigrad.surface.generator import Generator
+from minigrad.utils.data.dataset import (
+    Item, IterableDataset, Subset, TensorDataset, _by_position, _numeric,
+)  # fmt: skip
+from minigrad.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Samples as one batch: tensors, arrays and numbers are stacked, in tuples and dicts too."""
+    first = batch[0]
+    if isinstance(first, str | bytes):
+        return list(batch)
+    if isinstance(first, Mapping):
+        return {key: default_collate([sample[key] for sample in batch]) for key in first}
+    if isinstance(first, tuple | list):
+        if any(len(sample) != len(first) for sample in batch):
+            raise ValueError("the samples differ in length; pad them, or pass a collate_fn")
+        fields = [default_collate(field) for field in zip(*batch, strict=True)]
+        return first._make(fields) if hasattr(first, "_make") else fields
+    if isinstance(first, int | float) and not isinstance(first, np.generic):
+        return as_tensor(list(batch))
+    return stack(list(map(_numeric, batch)))
+
+
+def get_worker_info() -> None:
+    """None, as in PyTorch's main process: there are no workers."""
+
+
+class DataLoader(Generic[Item]):
+    """Batches of a dataset. With `shuffle`, each pass draws a new order from `generator`.
+
+    Array data is batched by one indexing operation. With batch_size=None, samples come singly.
+    All loading is done in this process, so the arguments about workers and pinning do nothing.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Sequence[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        is_ordered = shuffle or sampler is not None
+        if shuffle and sampler is not None:
+            raise ValueError("a sampler sets the order, so it cannot go with shuffle=True")
+        if batch_sampler is not None and (is_ordered or batch_size != 1 or drop_last):
+            raise ValueError(
+                "batch_sampler takes the place of batch_size, shuffle, sampler and drop_last"
+            )
+        if batch_size is None and drop_last:
+            raise ValueError("drop_last needs a batch_size")
+        if num_workers < 0:
+            raise ValueError(f"num_workers must be at least 0, not {num_workers}")
+        if isinstance(dataset, IterableDataset):
+            if is_ordered or batch_sampler is not None:
+                raise ValueError("an IterableDataset sets its own order: drop shuffle and samplers")
+            if num_workers > 1:
+                raise ValueError(
+                    f"num_workers={num_workers} would read as many copies of an IterableDataset,"
+                    " and minigrad reads one; pass num_workers=0"
+                )
+        elif not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+            raise TypeError(
+                f"a dataset needs __len__ and __getitem__, and {describe(dataset)} lacks one"
+            )
+        self.dataset, self.shuffle = _by_position(dataset), shuffle
+        self.batch_size = batch_size if batch_sampler is None else None
+        self._sampler, self._batch_sampler, self.collate_fn = sampler, batch_sampler, collate_fn
+        self.drop_last, self.generator = drop_last, generator
+        self.num_workers, self.pin_memory = num_workers, pin_memory
+        self._keys()  # a bad batch_size is refused now
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        older = {"_batch_sampler": None, "num_workers": 0, "pin_memory": False}
+        vars(self).update({**older, "_sampler": state.get("sampler"), **state})
+
+    @property
+    def sampler(self) -> Any:
+        """What gives the indices, in the order that they are read."""
+        if self._sampler is None and self.shuffle:
+            return RandomSampler(self.dataset, generator=self.generator)
+        return SequentialSampler(self.dataset) if self._sampler is None else self._sampler
+
+    @sampler.setter
+    def sampler(self, sampler: Iterable[Any] | None) -> None:
+        self._sampler = sampler
+
+    @property
+    def batch_sampler(self) -> Any:
+        """What gives the list of indices for each batch."""
+        if self.batch_size is None:
+            return self._batch_sampler
+        return BatchSampler(self.sampler, self.batch_size, self.drop_last)
+
+    def _keys(self) -> Any:
+        """What is fetched for each turn. A stream has no indices, so its samples stand in."""
+        if self._batch_sampler is not None:
+            return self._batch_sampler
+        keys = self.dataset if isinstance(self.dataset, IterableDataset) else self.sampler
+        return (
+            keys if self.batch_size is None else BatchSampler(keys, self.batch_size, self.drop_last)
+        )
+
+    def __len__(self) -> int:
+        return len(self._keys())
+
+    def __iter__(self) -> Iterator[Any]:
+        dataset, is_batched = self.dataset, self.batch_sampler is not None
+        collate = self.collate_fn or (default_collate if is_batched else _as_tensors)
+        if isinstance(dataset, IterableDataset):
+            yield from map(collate, self._keys())
+        elif not is_batched:
+            yield from (collate(dataset[key]) for key in self._keys())
+        else:
+            rows = None  # of the dataset beneath any Subsets
+            while type(dataset).__getitem__ is Subset.__getitem__ and not _fetches_batches(dataset):
+                indices = np.asarray(dataset.indices, np.int64)
+                dataset, rows = dataset.dataset, indices if rows is None else indices[rows]
+            for keys in self._keys():
+                yield self._batch(dataset, keys if rows is None else rows[_indices(keys)].tolist())
+
+    def _batch(self, dataset: Any, keys: Sequence[Any]) -> Any:
+        if _fetches_batches(dataset):
+            return (self.collate_fn or default_collate)(dataset.__getitems__(keys))
+        if self.collate_fn is None:
+            if type(dataset).__getitem__ is TensorDataset.__getitem__:
+                return list(dataset[as_tensor(_indices(keys))])
+            if isinstance(dataset, Tensor | np.ndarray):
+                return as_tensor(dataset[_indices(keys)])
+        return (self.collate_fn or default_collate)([dataset[key] for key in keys])
+
+
+def _indices(keys: Iterable[Any]) -> Any:
+    return np.fromiter(keys, np.int64)
+
+
+def _as_tensors(sample: Any) -> Any:
+    """One sample, with its arrays made tensors."""
+    if isinstance(sample, Mapping):
+        return {key: _as_tensors(x) for key, x in sample.items()}
+    if isinstance(sample, tuple | list):
+        return getattr(sample, "_make", list)(map(_as_tensors, sample))
+    is_numeric = isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in "biuf"
+    return as_tensor(sample) if is_numeric else sample
+
+
+def _fetches_batches(dataset: Any) -> bool:
+    return bool(getattr(dataset, "__getitems__", None))
