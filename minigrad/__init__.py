@@ -53,31 +53,25 @@ _LATER = {
 }  # fmt: skip
 _LATER_IN_SURFACE = {
     "combining": [
-        "atleast_1d", "atleast_2d", "broadcast_tensors", "cartesian_prod", "cdist", "column_stack",
-        "concat", "concatenate", "hstack", "meshgrid", "tensordot", "vstack",
+        "atleast_1d", "atleast_2d", "broadcast_tensors", "cdist", "column_stack", "concat",
+        "concatenate", "hstack", "meshgrid", "tensordot", "vstack",
     ],
     "kinds": [
-        "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
-        "IntTensor", "LongTensor", "ShortTensor", "finfo", "iinfo", "is_tensor",
+        "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
+        "finfo", "is_tensor",
     ],
     "more_functions": [
-        "acos", "acosh", "addcdiv", "addcmul", "addmm", "arccos", "arccosh", "arcsin", "arcsinh",
-        "arctan", "arctan2", "arctanh", "argwhere", "asin", "asinh", "atan", "atan2", "atanh",
-        "baddbmm", "bernoulli", "bincount", "ceil", "clamp_max", "clamp_min", "clip", "cosh",
-        "count_nonzero", "cumprod", "deg2rad", "det", "detach", "diag_embed", "diagonal", "diff",
-        "divide", "erf", "erfc", "exp2", "fliplr", "flipud", "floor_divide", "fmod", "frac",
-        "histc", "histogram", "hypot", "index_add", "index_copy", "index_fill", "index_select",
-        "inner", "inverse", "is_floating_point", "kron", "kthvalue", "lerp", "log10", "logdet",
-        "logical_xor", "logit", "masked_select", "matrix_power", "median", "mode", "moveaxis",
-        "movedim", "multiply", "mv", "nan_to_num", "nanmean", "nansum", "narrow", "nonzero",
-        "numel", "quantile", "rad2deg", "ravel", "reciprocal", "remainder", "repeat_interleave",
-        "roll", "rot90", "scatter", "scatter_add", "select", "sinh", "subtract", "swapaxes", "t",
-        "take", "take_along_dim", "tan", "tensor_split", "tile", "true_divide", "trunc",
-        "unflatten", "unique",
+        "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+        "asin", "asinh", "atan", "atan2", "atanh", "bernoulli", "bincount", "ceil", "clip", "cosh",
+        "count_nonzero", "cumprod", "deg2rad", "det", "detach", "diagonal", "diff", "divide", "erf",
+        "erfc", "exp2", "floor_divide", "fmod", "histogram", "hypot", "index_add", "index_select",
+        "inner", "inverse", "is_floating_point", "kron", "lerp", "log10", "logical_xor", "logit",
+        "masked_select", "median", "moveaxis", "movedim", "multiply", "mv", "nan_to_num", "narrow",
+        "nonzero", "numel", "rad2deg", "reciprocal", "remainder", "repeat_interleave", "roll",
+        "scatter", "scatter_add", "sinh", "subtract", "t", "take_along_dim", "tan", "tensor_split",
+        "tile", "true_divide", "trunc", "unique",
     ],
-    "printing": [
-        "set_printoptions",
-    ],
+    "printing": ["set_printoptions"],
 }  # fmt: skip
 _LATER |= {name: f"surface.{home}" for home, names in _LATER_IN_SURFACE.items() for name in names}
 if _typing.TYPE_CHECKING:

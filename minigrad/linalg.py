@@ -13,7 +13,7 @@ from minigrad.ops import linalg
 from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
 from minigrad.surface.creation import as_tensor, as_tensors
 
-__all__ = ["cholesky", "det", "inv", "matrix_power", "norm", "slogdet", "solve", "vector_norm"]
+__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
 if not TYPE_CHECKING:
     __getattr__, __dir__ = on_first_use(globals(), {})  # a name that we lack says what to do
 
@@ -44,19 +44,6 @@ def norm(
     return totals.amax(axes, keepdim) if ord > 0 else totals.amin(axes, keepdim)
 
 
-@numpy_spelling
-def vector_norm(
-    x: TensorLike,
-    ord: float = 2,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: DTypeLike | None = None,
-) -> Tensor:
-    """(Σ|x|^ord)^(1/ord), over any number of axes."""
-    return as_tensor(x).norm(ord, dim, keepdim, dtype=dtype)
-
-
 def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:
     """X such that AX = B, or XA = B if not `left`. B may be a vector."""
     a, b = as_tensors(A, B)
@@ -77,11 +64,6 @@ def inv(A: TensorLike) -> Tensor:
 def det(A: TensorLike) -> Tensor:
     """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
     return as_tensor(A).det()
-
-
-def matrix_power(A: TensorLike, n: int) -> Tensor:
-    """A multiplied by itself n times, or for a negative n, A⁻¹."""
-    return as_tensor(A).matrix_power(n)
 
 
 class SignedLog(NamedTuple):

@@ -558,3 +558,154 @@ record(
     one(reps=st.tuples(lengths, st.just(1), lengths)),
     lambda library, x, reps: x.repeat(*reps),
 )
+
+# More maths on each entry
+
+
+def inside(rng, shape):
+    return rng.uniform(-0.9, 0.9, shape)
+
+
+for name in ["sinh", "cosh", "asinh", "atan", "exp2", "deg2rad", "rad2deg", "ceil", "trunc"]:
+    record(name, getattr(np, name), one())
+for name in ["tan", "asin", "acos", "atanh"]:
+    record(name, getattr(np, name), one(inside))
+for name in ["log10", "reciprocal"]:
+    record(name, getattr(np, name), one(positive))
+record("acosh", np.acosh, one(lambda rng, shape: 1 + positive(rng, shape)))
+record("atan2", np.atan2, broadcast(real, real), also=("arctan2",))
+record("hypot", np.hypot, broadcast(real, real))
+record("fmod", np.fmod, broadcast(real, lambda rng, shape: -positive(rng, shape)))
+record("erf", special.erf, one())
+record("erfc", special.erfc, one())
+record("logit", special.logit, one(unit))
+record("nan_to_num", np.nan_to_num, one())
+record("lerp", lambda a, b, w: (1 - w) * a + w * b, broadcast(real, real, real))
+record("clip", np.clip, shaped("ij", "ij", "ij"))
+record("cumprod", lambda x, dim: np.cumprod(x, dim), one(real, some_axes, dim=a_dim))
+record("diff", lambda x, dim: np.diff(x, 1, dim), one(real, long_axes, dim=a_dim))
+record(
+    "median",
+    lambda x, dim, keepdim: np.quantile(x, 0.5, dim, keepdims=keepdim, method="lower"),
+    reducing(matrices, a_dim),
+    picked("median"),
+)
+
+# More products
+
+record("mv", np.matmul, shaped("ik", "k"))
+record("inner", np.inner, shaped("*k", "*k"))
+record("kron", np.kron, shaped("*i", "*j"))
+record("inverse", np.linalg.inv, one(invertible, squares))
+for name in ["det", "linalg.det"]:
+    record(name, np.linalg.det, one(lambda rng, shape: invertible(rng, shape) / 4, squares))
+record(
+    "tensordot",
+    lambda a, b, dims: np.tensordot(a, b, dims),
+    shaped("ijk", "jkl", dims=st.just(2)) | shaped("jik", "kj", dims=st.just(([0, 2], [1, 0]))),
+)
+record(
+    "cdist",
+    lambda a, b, p: np.linalg.norm(a[..., None, :] - b[..., None, :, :], p, -1),
+    shaped("*ik", "*jk", p=st.sampled_from([2.0, 1.0, 3.0])),
+)
+
+# More ways to move entries
+
+record("t", np.transpose, one(real, matrices))
+record("atleast_1d", np.atleast_1d, one())
+record("atleast_2d", np.atleast_2d, one())
+record("diagonal", np.diagonal, one(real, matrices, offset=st.just(0)))
+record("movedim", np.moveaxis, one(real, some_axes, source=a_dim, destination=a_dim))
+record("tile", lambda x, dims: np.tile(x, dims), one(dims=st.tuples(lengths, st.just(2))))
+record(
+    "roll",
+    lambda x, shifts, dims: np.roll(x, shifts, dims),
+    one(real, some_axes, shifts=offsets, dims=a_dim),
+)
+record(
+    "narrow",
+    lambda x, dim, start, length: x.take([start], dim),
+    one(real, long_axes, dim=a_dim, start=st.integers(-2, 1), length=st.just(1)),
+)
+record(
+    "repeat_interleave",
+    lambda x, repeats, dim: np.repeat(x, repeats, dim),
+    one(real, some_axes, repeats=lengths, dim=lambda shape: st.none() | a_dim(shape)),
+)
+record(
+    "tensor_split",
+    lambda x, n, dim: np.array_split(x, n, dim)[0],
+    one(real, matrices, n=lengths, dim=a_dim),
+    lambda library, x, n, dim: library.tensor_split(x, n, dim)[0],
+)
+for name in ["hstack", "vstack", "column_stack"]:
+    record(
+        name,
+        lambda *arrays, name=name: getattr(np, name)(arrays),
+        shaped("i", "i") | shaped("ij", "ij"),
+        lambda library, *tensors, name=name: getattr(library, name)(tensors),
+    )
+record(
+    "broadcast_tensors",
+    lambda a, b: np.stack(np.broadcast_arrays(a, b)),
+    broadcast(real, real),
+    lambda library, a, b: library.stack(library.broadcast_tensors(a, b)),
+)
+record(
+    "meshgrid",
+    lambda *arrays, indexing: np.stack(np.meshgrid(*arrays, indexing=indexing)),
+    shaped("i", "j", "k", indexing=st.sampled_from(["ij", "xy"])),
+    lambda library, *tensors, **options: library.stack(library.meshgrid(*tensors, **options)),
+)
+
+# Scattering
+
+
+@sampler
+def scatters(draw, rng, repeats=True, slices=False):
+    """A tensor, a source, and the index that says where along `dim` the source goes."""
+    x = real(rng, draw(some_axes))
+    dim = draw(a_dim(x.shape))
+    n = x.shape[dim]
+    index = rng.integers(0, n, x.shape) if repeats else rng.random(x.shape).argsort(dim)
+    index = rng.integers(0, n, n) if slices else index
+    return [x, real(rng, x.shape)], {"dim": dim, "index": index}
+
+
+def scattered(x, source, dim, index, combine=operator.add):
+    out = x.copy()
+    for place in np.ndindex(source.shape):
+        to = list(place)
+        to[dim] = index[place] if index.shape == source.shape else index[place[dim]]
+        out[*to] = combine(out[*to], source[place])
+    return out
+
+
+def with_an_index(name):
+    def call(library, x, *source, dim, index):
+        return getattr(library, name)(x, dim, library.tensor(index), *source)
+
+    return call
+
+
+record(
+    "scatter",
+    functools.partial(scattered, combine=lambda old, new: new),
+    scatters(repeats=False),
+    with_an_index("scatter"),
+)
+record("scatter_add", scattered, scatters(), with_an_index("scatter_add"))
+record("index_add", scattered, scatters(slices=True), with_an_index("index_add"))
+record(
+    "index_select",
+    lambda x, dim, index: x.take(index, dim),
+    one(real, long_axes, dim=a_dim, index=st.just(np.array([1, 0, 1]))),
+    with_an_index("index_select"),
+)
+record(
+    "take_along_dim",
+    lambda x, dim, index: np.take_along_axis(x, index, dim),
+    gathers(),
+    lambda library, x, dim, index: library.take_along_dim(x, library.tensor(index), dim),
+)

@@ -26,16 +26,20 @@ log1p = smooth("log1p", np.log1p, Rule("1 / (1 + x)", lambda g, out, x: g / (1 +
 log2 = smooth(
     "log2", np.log2, Rule("1 / (x * log(2))", lambda g, out, x: g / x / math.log(2)), LOGARITHM
 )
+# Not log(x) / log(10), which gives 2.9999999999999996 for 1000.
+log10 = smooth(
+    "log10", np.log10, Rule("1 / (x * log(10))", lambda g, out, x: g / x / math.log(10)), LOGARITHM
+)
 sin = smooth("sin", np.sin, Rule("cos(x)", lambda g, out, x: g * cos(x)))
 cos: Op = smooth("cos", np.cos, Rule("-sin(x)", lambda g, out, x: -g * sin(x)))
 
 
 def _over_squared_radius(top: Value, y: Value, x: Value) -> Value:
-    """top / (x² + y²), which is taken as 0 at the origin. Scaled so that no square overflows."""
+    """top / (x² + y²), taken as 0 at the origin and at ∞. Scaled so that no square overflows."""
     unit = detach(abs(x) + abs(y))
-    at_origin = unit == 0
-    unit = where(at_origin, 1, unit)
-    return top / unit / where(at_origin, 1, (x / unit) ** 2 + (y / unit) ** 2) / unit
+    is_flat = (unit == 0) | (unit == math.inf)
+    unit, y, x = (where(is_flat, 1, value) for value in (unit, y, x))
+    return where(is_flat, 0, top) / unit / ((x / unit) ** 2 + (y / unit) ** 2) / unit
 
 
 arctan2 = Elementwise(

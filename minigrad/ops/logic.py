@@ -40,13 +40,6 @@ def _argsort(x: Array, axis: int, descending: bool) -> Array:
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
 
 
-def _argmode(line: Array) -> Array:
-    """Where the commonest entry of a vector last occurs."""
-    _, from_end, counts = np.unique(line[::-1], return_index=True, return_counts=True)
-    return len(line) - 1 - from_end[[counts.argmax()]]
-
-
-argmode = _positions("argmode", lambda x, axis: np.apply_along_axis(_argmode, axis, x))
 argmax = _positions("argmax", np.argmax)
 argmin = _positions("argmin", np.argmin)
 argsort = _positions("argsort", _argsort)

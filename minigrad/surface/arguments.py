@@ -73,7 +73,7 @@ def shape_of(lengths: Sequence[Lengths], size: Lengths | None = None) -> Shape:
 
 
 class Size(tuple[int, ...]):
-    """A shape, as `size()` gives it: a tuple that can also count its entries."""
+    """A shape, as `x.shape` gives it: a tuple that `FloatTensor` can tell from data."""
 
     __slots__ = ()
 

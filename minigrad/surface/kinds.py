@@ -23,12 +23,6 @@ def finfo(type: DTypeLike | None = None) -> SimpleNamespace:
     return SimpleNamespace(bits=found.bits, **{name: float(getattr(found, name)) for name in names})
 
 
-def iinfo(type: DTypeLike) -> SimpleNamespace:
-    """An integer dtype's `bits`, `min` and `max`."""
-    found = np.iinfo(as_dtype(type))
-    return SimpleNamespace(bits=found.bits, min=found.min, max=found.max)
-
-
 class TensorType(type):
     """The type of FloatTensor and its kin. Each makes plain Tensors, and stands for its dtype."""
 
@@ -46,6 +40,6 @@ def _tensor_type(dtype: str) -> TensorType:
     return TensorType(f"{OLD_NAMES[dtype]}Tensor", (), {"dtype": np.dtype(dtype), "__doc__": doc})
 
 
-HalfTensor, FloatTensor, DoubleTensor = map(_tensor_type, ("float16", "float32", "float64"))
-ShortTensor, IntTensor, LongTensor = map(_tensor_type, ("int16", "int32", "int64"))
-BoolTensor, ByteTensor, CharTensor = map(_tensor_type, ("bool", "uint8", "int8"))
+FloatTensor, DoubleTensor = _tensor_type("float32"), _tensor_type("float64")
+IntTensor, LongTensor = _tensor_type("int32"), _tensor_type("int64")
+BoolTensor, ByteTensor = _tensor_type("bool"), _tensor_type("uint8")

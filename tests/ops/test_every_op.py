@@ -130,14 +130,17 @@ def test_every_public_op_has_a_record():
     no_gradient = {
         "eq", "ne", "lt", "le", "gt", "ge", "isclose", "allclose", "equal", "logical_and",
         "logical_or", "logical_not", "isnan", "isinf", "isfinite", "all", "any", "argmax",
-        "argmin", "argsort", "one_hot",
+        "argmin", "argsort", "one_hot", "logical_xor", "count_nonzero", "nonzero", "bincount",
+        "histogram", "bernoulli", "detach", "numel", "is_floating_point",
     }  # fmt: skip
+    homes = ".functions", ".more_functions", ".combining", ".einsum"
     public = {
-        name
-        for name in mg.__all__
-        if getattr(getattr(mg, name), "__module__", "").endswith((".functions", ".einsum"))
+        function.__name__  # so that a second name for it, such as arcsin, needs no second record
+        for function in (getattr(mg, name) for name in mg.__all__)
+        if getattr(function, "__module__", "").endswith(homes)
     }
     public |= {f"{m}.{name}" for m in ("linalg", "info") for name in getattr(mg, m).__all__}
+    public -= {"masked_select", "unique"}  # their shapes depend on the data: see test_course.py
     assert (public | set(mg.nn.functional.__all__)) - set(RECORDS) == no_gradient
 
 

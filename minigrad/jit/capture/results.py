@@ -18,6 +18,7 @@ from minigrad.jit.capture.launcher import Launcher, Uncompilable
 from minigrad.jit.capture.stand_ins import StandIn, tensor_within
 from minigrad.jit.capture.tensors import Tensors
 from minigrad.ops.families import USER_DEFINED
+from minigrad.surface.arguments import Size
 
 
 class Results:
@@ -39,7 +40,7 @@ class Results:
         if kind in (dict, OrderedDict):
             pairs = (f"{self.exported(k)}: {self.exported(y, keep_arrays)}" for k, y in x.items())
             return code.call(kind, f"{{{', '.join(pairs)}}}")
-        if kind in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")):
+        if kind in (list, tuple, Size) or (isinstance(x, tuple) and hasattr(x, "_make")):
             items = ", ".join(self.exported(y, keep_arrays) for y in x)
             return code.call(getattr(kind, "_make", kind), f"[{items}]")
         if kind is np.ndarray:

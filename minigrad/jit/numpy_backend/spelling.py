@@ -12,6 +12,7 @@ import numpy as np
 from minigrad.jit.program import Line, Var
 from minigrad.ops import indexing, logic, piecewise, products, reductions, shapes
 from minigrad.ops.families import NEVER_A_VIEW
+from minigrad.surface.arguments import Size
 
 OPERATORS: dict[Any, tuple[str, np.ufunc]] = {
     operator.add: ("+", np.add),
@@ -157,6 +158,6 @@ class Code:
 
 
 def _repr_is_code(value: Any) -> bool:
-    if type(value) is tuple:
+    if type(value) in (tuple, Size):
         return all(map(_repr_is_code, value))
     return type(value) in (int, bool, type(None)) or (type(value) is float and np.isfinite(value))

@@ -32,8 +32,8 @@ class Conversions:
 
     @property
     def shape(self: Tensor) -> Shape:
-        """The length of each axis."""
-        return self._data.shape
+        """The length of each axis, as a `Size`, which is a tuple."""
+        return Size(self._data.shape)
 
     @property
     def ndim(self: Tensor) -> builtins.int:
@@ -46,13 +46,13 @@ class Conversions:
         return self._data.dtype
 
     @overload
-    def size(self: Tensor, dim: None = None) -> Size: ...
+    def size(self: Tensor, dim: None = None) -> Shape: ...
     @overload
     def size(self: Tensor, dim: builtins.int) -> builtins.int: ...
     @numpy_spelling
-    def size(self: Tensor, dim: builtins.int | None = None) -> Size | builtins.int:
+    def size(self: Tensor, dim: builtins.int | None = None) -> Shape | builtins.int:
         """The shape, or the length of one axis."""
-        return Size(self.shape) if dim is None else self.shape[axis_of(self, dim)]
+        return self.shape if dim is None else self._data.shape[axis_of(self, dim)]
 
     def dim(self: Tensor) -> builtins.int:
         """The number of axes."""
@@ -133,10 +133,6 @@ class Conversions:
     def byte(self: Tensor) -> Tensor:
         """As uint8."""
         return self.to(np.uint8)
-
-    def short(self: Tensor) -> Tensor:
-        """As int16."""
-        return self.to(np.int16)
 
     def int(self: Tensor) -> Tensor:
         """As int32."""

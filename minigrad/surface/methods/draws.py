@@ -31,12 +31,6 @@ class Draws:
         """Draw every entry from a normal distribution."""
         return self.copy_(mean + std * self._drawn(random.normal, generator, dtype=self.dtype))
 
-    def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Any = None) -> Tensor:
-        """Draw every entry from the density λ·exp(−λx)."""
-        if not lambd > 0:
-            raise ValueError(f"the rate lambd must be above 0, not {lambd}")
-        return self.copy_((-self._drawn(random.uniform, generator)).log1p() / -lambd)
-
     def random_(
         self: Tensor, low: int, /, to: int | None = None, *, generator: Any = None
     ) -> Tensor:

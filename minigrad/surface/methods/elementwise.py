@@ -91,14 +91,6 @@ class ElementwiseMaths:
         """self + weight·(end − self)."""
         return self - (self - end) * weight
 
-    def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-        """self + value·tensor1·tensor2."""
-        return self.add(tensor1 * tensor2, alpha=value)
-
-    def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-        """self + value·tensor1/tensor2."""
-        return self.add(tensor1 / tensor2, alpha=value)
-
     def pow(self: Tensor, exponent: TensorLike) -> Tensor:
         """self to the power `exponent`."""
         if type(exponent) is int:
@@ -132,10 +124,6 @@ class ElementwiseMaths:
     def trunc(self: Tensor) -> Tensor:
         """Rounded towards 0, with slope 0."""
         return self.sign() * self.abs().floor()
-
-    def frac(self: Tensor) -> Tensor:
-        """x − trunc(x)."""
-        return self - self.trunc()
 
     def round(self: Tensor, decimals: int = 0) -> Tensor:
         """The nearest number with this many decimals, or at a tie the even one, with slope 0."""

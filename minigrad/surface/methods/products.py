@@ -85,18 +85,6 @@ class Products:
             )
         return self @ other
 
-    def addmm(
-        self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
-    ) -> Tensor:
-        """beta·self + alpha·(mat1 @ mat2)."""
-        return _plus_product(self, self._as_operand(mat1).mm(mat2), beta, alpha)
-
-    def baddbmm(
-        self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
-    ) -> Tensor:
-        """beta·self + alpha·(batch1 @ batch2), for stacks of matrices."""
-        return _plus_product(self, self._as_operand(batch1).bmm(batch2), beta, alpha)
-
     def inner(self: Tensor, other: TensorLike) -> Tensor:
         """Σ_k a[..., k]·b[..., k], for each row of the one with each row of the other."""
         b = self._as_operand(other)
@@ -118,26 +106,7 @@ class Products:
         """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
         return linalg.det_sign(self._square("det")) * linalg.logabsdet(self).exp()
 
-    def logdet(self: Tensor) -> Tensor:
-        """log det A, without overflow."""
-        return linalg.det_sign(self._square("logdet")).log() + linalg.logabsdet(self)
-
-    def matrix_power(self: Tensor, n: int) -> Tensor:
-        """A multiplied by itself n times, or for a negative n, A⁻¹."""
-        a = self._square("matrix_power")
-        if n < 0:
-            return a.inverse().matrix_power(-n)
-        if n < 2:
-            return a.clone() if n else a.new_ones(a.shape[:-1]).diag_embed()
-        half = a.matrix_power(n // 2)
-        return half @ half @ a if n % 2 else half @ half
-
     def _square(self: Tensor, function: str) -> Tensor:
         if self.ndim < 2 or self.shape[-1] != self.shape[-2]:
             raise LinAlgError(f"{function} needs a square matrix, not {describe(self)}")
         return self
-
-
-def _plus_product(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
-    kept = x.masked_fill(True, 0) if beta == 0 else x * beta  # with beta = 0, even a NaN is dropped
-    return kept.broadcast_to(product.shape).add(product, alpha=alpha)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from minigrad.engine.errors import describe
-from minigrad.engine.updates import as_view
 from minigrad.ops.indexing import along
 from minigrad.surface.arguments import Dims, axis_of, numpy_spelling, sizes
 
@@ -27,10 +26,6 @@ class Rearranging:
         if not 0 <= first <= first + length <= self.size(dim):
             raise IndexError(f"dim {dim} of {describe(self)} has no {length} slices from {start}")
         return self[along(axis_of(self, dim), slice(first, first + length))]
-
-    def select(self: Tensor, dim: int, index: int) -> Tensor:
-        """One slice along `dim`, without that axis."""
-        return self[along(axis_of(self, dim), index)]
 
     def tensor_split(
         self: Tensor, indices_or_sections: int | Sequence[int], dim: int = 0
@@ -59,18 +54,6 @@ class Rearranging:
         axes = None if dims is None else sizes((dims,))
         return self._rearranged(lambda places: np.roll(places, sizes((shifts,)), axes))
 
-    def rot90(self: Tensor, k: int = 1, dims: tuple[int, int] = (0, 1)) -> Tensor:
-        """Turned by k right angles, from the first of `dims` towards the second."""
-        return self._rearranged(lambda places: np.rot90(places, k, dims))
-
-    def fliplr(self: Tensor) -> Tensor:
-        """With the columns in reverse order."""
-        return self.flip(1)
-
-    def flipud(self: Tensor) -> Tensor:
-        """With the rows in reverse order."""
-        return self.flip(0)
-
     def tile(self: Tensor, *repeats: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
         """As `repeat`, but leading axes that have no count are left as they are."""
         counts = sizes(repeats) + sizes((dims,))
@@ -86,21 +69,6 @@ class Rearranging:
         if output_size not in (None, len(places)):
             raise ValueError(f"the repeats add up to {len(places)}, not to {output_size}")
         return x.take(places, dim or 0)
-
-    def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
-        """Every `step`-th window of `size` entries along an axis. Each is in a new last axis."""
-        axis, length = axis_of(self, dimension), self.size(dimension)
-        if not 0 <= size <= length or step < 1:
-            raise ValueError(f"{describe(self)} has no windows of {size} in steps of {step}")
-        places = np.arange(0, length - size + 1, step)[:, None] + np.arange(size)
-        return as_view(self.take(places, axis).movedim(axis + 1, -1), self)
-
-    def diag_embed(self: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-        """For each vector along the last axis, a matrix with it on the diagonal."""
-        n, steps = self.size(-1) + abs(offset), np.arange(self.size(-1))
-        out = self.new_zeros(*self.shape[:-1], n, n)
-        out[..., steps + max(-offset, 0), steps + max(offset, 0)] = self
-        return out.movedim((-2, -1), (dim1, dim2)).clone()
 
     def _merged_last(self: Tensor, axes: Sequence[int]) -> Tensor:
         """With these axes merged into one, which comes last."""

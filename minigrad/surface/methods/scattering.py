@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.engine.errors import describe
 from minigrad.ops import indexing, validation
 from minigrad.ops.indexing import along
+from minigrad.ops.op import Operand
 from minigrad.surface.arguments import axis_of, numpy_spelling
 
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ class Scattering:
         """The reverse of `gather`. For dim 1, a copy with out[i, index[i, j]] = src[i, j]."""
         if (src is None) == (value is None):
             raise TypeError("scatter needs either src or value")
-        return _written(self, *_scattered(self, dim, index, value if src is None else src))
+        places, values = _scattered(self, dim, index, value if src is None else src)
+        key, arrays = self._key(places)
+        return indexing.put(self, values, *arrays, key=key)
 
     def scatter_add(self: Tensor, dim: int, index: TensorLike, src: TensorLike) -> Tensor:
         """As `scatter`, but adding to what is there. A place that is named twice gets both."""
@@ -43,15 +46,12 @@ class Scattering:
         self: Tensor, dim: int, index: TensorLike, source: TensorLike, *, alpha: float = 1
     ) -> Tensor:
         """With alpha times slice i of `source` added to slice index[i]."""
-        return _added(self, *_sourced(self, dim, index, self._scaled(source, alpha)))
-
-    def index_copy(self: Tensor, dim: int, index: TensorLike, source: TensorLike) -> Tensor:
-        """With slice i of `source` in place of slice index[i]."""
-        return _written(self, *_sourced(self, dim, index, source))
-
-    def index_fill(self: Tensor, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
-        """With `value` throughout the slices at these indices."""
-        return _written(self, _slices(self, dim, index), self._convert(value, self.dtype))
+        places, values = _slices(self, dim, index), _to_fit(self, self._scaled(source, alpha))
+        shape = list(self.shape)
+        shape[dim] = len(places[-1])
+        if list(values.shape) != shape:
+            raise ValueError(f"the source needs the shape {shape}, and is {describe(values)}")
+        return _added(self, places, values)
 
     def masked_select(self: Tensor, mask: TensorLike) -> Tensor:
         """A vector of the entries where the mask is true."""
@@ -74,9 +74,16 @@ class Scattering:
         return x[tuple(key)]
 
 
+def _to_fit(x: Tensor, source: TensorLike) -> Tensor:
+    """In x's dtype. Rounding a tensor to whole numbers would lose its gradient without a word."""
+    if isinstance(source, Operand) and source._data.dtype.kind == "f" != x.dtype.kind:
+        raise TypeError(f"{describe(x)} is {x.dtype}, and cannot hold floats. Convert it first")
+    return x._convert(source, x.dtype)
+
+
 def _scattered(x: Tensor, dim: int, index: TensorLike, src: Any) -> tuple[Any, Tensor]:
     """The places of a scatter, and a value for each."""
-    index, values = x._convert(index), x._convert(src, x.dtype)
+    index, values = x._convert(index), _to_fit(x, src)
     places = x._places("scatter into", dim, index)
     if values.ndim == 0:
         return places, values.broadcast_to(index.shape)
@@ -91,19 +98,6 @@ def _slices(x: Tensor, dim: int, index: TensorLike) -> Any:
         raise ValueError(f"the index must be a vector of integers, not {describe(index)}")
     checked = validation.labels(index.flatten(), classes=x.size(dim), what="index")
     return along(axis_of(x, dim), checked)
-
-
-def _sourced(x: Tensor, dim: int, index: TensorLike, source: TensorLike) -> tuple[Any, Tensor]:
-    places, values = _slices(x, dim, index), x._convert(source, x.dtype)
-    shape = (*x.shape[: len(places) - 1], len(places[-1]), *x.shape[len(places) :])
-    if values.shape != shape:
-        raise ValueError(f"the source needs the shape {shape}, and is {describe(values)}")
-    return places, values
-
-
-def _written(x: Tensor, places: Any, values: Tensor) -> Tensor:
-    key, arrays = x._key(places)
-    return indexing.put(x, values, *arrays, key=key)
 
 
 def _added(x: Tensor, places: Any, values: Tensor) -> Tensor:

@@ -51,7 +51,8 @@ class SpecialMaths:
     def asinh(self: Tensor) -> Tensor:
         """log(x + √(x² + 1))."""
         size = self.where(self >= 0, -self)  # unlike abs, it has slope 1 at 0
-        out = (size + size * (size / (1 + size.hypot(1)))).log1p()
+        finite = size.masked_fill(size.isinf(), 1)  # so that ∞ gives ∞, and not ∞/∞
+        out = (size + finite * (finite / (1 + finite.hypot(1)))).log1p()
         return out.where(self >= 0, -out)
 
     def acosh(self: Tensor) -> Tensor:
@@ -80,7 +81,7 @@ class SpecialMaths:
 
     def log10(self: Tensor) -> Tensor:
         """The logarithm to base 10."""
-        return self.log2() * math.log10(2)
+        return exponential.log10(self)
 
     def exp2(self: Tensor) -> Tensor:
         """2ˣ."""

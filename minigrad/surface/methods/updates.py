@@ -107,11 +107,11 @@ class Updates:
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1·tensor2."""
-        return update(self, self.addcmul(tensor1, tensor2, value=value))
+        return self.add_(tensor1 * tensor2, alpha=value)
 
     def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1/tensor2."""
-        return update(self, self.addcdiv(tensor1, tensor2, value=value))
+        return self.add_(tensor1 / tensor2, alpha=value)
 
     def lerp_(self: Tensor, end: TensorLike, weight: TensorLike) -> Tensor:
         """self ← self + weight·(end − self)."""
@@ -134,15 +134,8 @@ class Updates:
     floor_, ceil_, round_, trunc_ = map(_in_place, ("floor", "ceil", "round", "trunc"))
     relu_, sigmoid_, tanh_, nan_to_num_ = map(_in_place, ("relu", "sigmoid", "tanh", "nan_to_num"))
     clip_, clamp_min_, clamp_max_ = map(_in_place, ("clip", "clamp_min", "clamp_max"))
-    tril_, triu_, addmm_ = map(_in_place, ("tril", "triu", "addmm"))
+    tril_, triu_ = map(_in_place, ("tril", "triu"))
     scatter_, scatter_add_, index_add_ = map(_in_place, ("scatter", "scatter_add", "index_add"))
-    index_copy_, index_fill_ = map(_in_place, ("index_copy", "index_fill"))
-
-    def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
-        """Set the entries [i, i] of a matrix to `fill_value`."""
-        if self.ndim != 2:
-            raise ValueError(f"fill_diagonal_ needs a matrix, not {describe(self)}")
-        return self.masked_fill_(np.eye(self.shape[0], self.shape[1], dtype=bool), fill_value)
 
     def copy_(self: Tensor, src: TensorLike, non_blocking: bool = False) -> Tensor:
         """Take the values of `src`, broadcast and cast to fit."""

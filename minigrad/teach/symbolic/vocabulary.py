@@ -26,6 +26,8 @@ FUNCTIONS = {
     "expm1": lambda x: sympy.exp(x) - 1,
     "log1p": lambda x: sympy.log(1 + x),
     "log2": lambda x: sympy.log(x) / sympy.log(2),
+    "log10": lambda x: sympy.log(x) / sympy.log(10),
+    "arctan2": sympy.atan2,
     "sech": lambda x: 1 / sympy.cosh(x),
     "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
     "logsigmoid": lambda x: sympy.log(_sigmoid(x)),
