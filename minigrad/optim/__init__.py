@@ -7,14 +7,14 @@ from minigrad.optim import lr_scheduler
 from minigrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
 from minigrad.optim.optimizer import Optimizer
 
-_LATER = dict.fromkeys(("Adadelta", "Adagrad", "Adamax", "NAdam"), "optim.adaptive")
+_LATER = {"Adadelta": "optim.adaptive", "Adagrad": "optim.adaptive", "LBFGS": "optim.lbfgs"}
 if TYPE_CHECKING:
-    from minigrad.optim.adaptive import Adadelta, Adagrad, Adamax, NAdam
+    from minigrad.optim.adaptive import Adadelta, Adagrad
     from minigrad.optim.lbfgs import LBFGS
 else:
-    __getattr__, __dir__ = on_first_use(globals(), {**_LATER, "LBFGS": "optim.lbfgs"})
+    __getattr__, __dir__ = on_first_use(globals(), _LATER)
 
 __all__ = [
-    "Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "Adadelta", "Adagrad", "Adamax", "NAdam",
+    "Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "Adadelta", "Adagrad",
     "LBFGS", "lr_scheduler",
 ]  # fmt: skip

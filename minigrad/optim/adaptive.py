@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from minigrad.engine.tensor import Tensor
 from minigrad.ops.op import Array
 from minigrad.optim.algorithms import Speed, settings
 from minigrad.optim.optimizer import Optimizer, Params
@@ -76,76 +75,3 @@ class Adadelta(Optimizer):
         super()._check(group)
         if not 0 <= group["rho"] <= 1:
             raise ValueError(f"rho must be from 0 to 1, not {group['rho']}")
-
-
-def adamax(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
-    if p.dtype.char == "e":
-        return _in_float32(adamax, p, g, state, group)
-    lr, eps, beta1, beta2 = map(float, (group["lr"], group["eps"], *group["betas"]))
-    g, step = _downhill(p, g, group["maximize"], group["weight_decay"]), state.get("step", 0) + 1
-    mean = _average(state.get("exp_avg", 0), g, beta1)
-    peak = np.maximum(beta2 * state.get("exp_inf", 0), abs(g) + eps)
-    moved = p - lr / (1 - beta1**step) * mean / peak
-    return moved, {"step": step, "exp_avg": mean, "exp_inf": peak}
-
-
-class Adamax(Optimizer):
-    """Adam, with a fading maximum of |g| in place of √v."""
-
-    _update = adamax
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        *,
-        maximize: bool = False,
-        **speed: Unpack[Speed],
-    ) -> None:
-        super().__init__(params, settings(locals()))
-
-
-def nadam(p: Array, g: Array, state: State, group: Group) -> tuple[Array, State]:
-    if p.dtype.char == "e":
-        return _in_float32(nadam, p, g, state, group)
-    lr, decay, eps = (float(group[key]) for key in ("lr", "weight_decay", "eps"))
-    if group["decoupled_weight_decay"]:
-        p, decay = p * (1 - lr * decay), 0
-    g, step = _downhill(p, g, group["maximize"], decay), state.get("step", 0) + 1
-    beta1, beta2, pace = map(float, (*group["betas"], group["momentum_decay"]))
-    mean = _average(state.get("exp_avg", 0), g, beta1)
-    square = _average(state.get("exp_avg_sq", 0), g * g, beta2)
-    # The momentum rises from beta1/2 to beta1. The mean is weighed with the next step's.
-    mu, next_mu = (beta1 * (1 - 0.96 ** (t * pace) / 2) for t in (step, step + 1))
-    product = float(state.get("mu_product", 1)) * mu
-    ahead = (1 - mu) / (1 - product) * g + next_mu / (1 - product * next_mu) * mean
-    moved = p - lr * ahead / (np.sqrt(square / (1 - beta2**step)) + eps)
-    return moved, {"step": step, "mu_product": product, "exp_avg": mean, "exp_avg_sq": square}
-
-
-class NAdam(Optimizer):
-    """Adam with Nesterov's momentum, which looks one step ahead."""
-
-    _update = nadam
-    _never_negative = (*Optimizer._never_negative, "momentum_decay")
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum_decay: float = 4e-3,
-        decoupled_weight_decay: bool = False,
-        *,
-        maximize: bool = False,
-        **speed: Unpack[Speed],
-    ) -> None:
-        super().__init__(params, settings(locals()))
-
-    def _imported(self, what: str, value: Any, p: Tensor) -> Any:
-        return float(value) if what.startswith("mu_product ") else super()._imported(what, value, p)

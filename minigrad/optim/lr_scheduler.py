@@ -13,15 +13,17 @@ from minigrad.optim.optimizer import Optimizer
 
 __all__ = [
     "LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR", "ExponentialLR", "MultiStepLR",
-    "LinearLR", "ConstantLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "SequentialLR",
-    "ReduceLROnPlateau",
+    "LinearLR", "OneCycleLR", "ReduceLROnPlateau",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from minigrad.optim.schedules import (
-        ConstantLR, CosineAnnealingWarmRestarts, ExponentialLR, LinearLR, MultiStepLR, OneCycleLR,
-        ReduceLROnPlateau, SequentialLR,
-    )  # fmt: skip
+        ExponentialLR,
+        LinearLR,
+        MultiStepLR,
+        OneCycleLR,
+        ReduceLROnPlateau,
+    )
 else:  # those that this file lacks load on first use
     __getattr__, __dir__ = on_first_use(globals(), dict.fromkeys(__all__, "optim.schedules"))
 

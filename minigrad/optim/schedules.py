@@ -1,6 +1,5 @@
 """More of lr_scheduler's schedules. Their attributes have PyTorch's names, so its states load."""
 
-import bisect
 import itertools
 import math
 from collections import Counter
@@ -66,57 +65,6 @@ class LinearLR(LRScheduler):
         return [lr * factor for lr in self._rates()]
 
 
-class ConstantLR(LRScheduler):
-    """The rate times `factor`, for the first `total_iters` epochs."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        factor: float = 1 / 3,
-        total_iters: int = 5,
-        last_epoch: int = -1,
-    ) -> None:
-        _need(0 < factor <= 1, "factor", "above 0 and at most 1", factor)
-        self.factor, self.total_iters = factor, total_iters
-        super().__init__(optimizer, last_epoch)
-
-    def get_lr(self) -> list[float]:
-        factor = {self.total_iters: 1 / self.factor, 0: self.factor}.get(self.last_epoch, 1)
-        return [lr * factor for lr in self._rates()]
-
-
-class CosineAnnealingWarmRestarts(LRScheduler):
-    """Falls along a cosine for T_0 epochs, and starts again, each time for T_mult times as long."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        T_0: int,
-        T_mult: int = 1,
-        eta_min: float = 0.0,
-        last_epoch: int = -1,
-    ) -> None:
-        _need(T_0 >= 1 and T_mult >= 1, "T_0 and T_mult", "at least 1", (T_0, T_mult))
-        self.T_0, self.T_i, self.T_mult, self.eta_min = T_0, T_0, T_mult, eta_min
-        self.T_cur: float = last_epoch  # how far it is into this fall, which takes T_i
-        super().__init__(optimizer, last_epoch)
-
-    def step(self, epoch: float | None = None) -> None:
-        """Go on to the next epoch, or to this one, which may be a fraction."""
-        refuse_if_tracing("scheduler.step()")
-        if epoch is None and self.last_epoch >= 0:
-            self.T_cur += 1
-        else:
-            _need((epoch := epoch or 0) >= 0, "epoch", "at least 0", epoch)
-            self.T_cur, self.T_i, self.last_epoch = epoch, self.T_0, math.floor(epoch) - 1
-        while self.T_cur >= self.T_i:
-            self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
-        super().step()
-
-    def get_lr(self) -> list[float]:
-        return [_between(lr, self.eta_min, self.T_cur / self.T_i, "cos") for lr in self.base_lrs]
-
-
 class OneCycleLR(LRScheduler):
     """Rises to `max_lr` and falls to almost 0, while momentum does the reverse. Step each batch."""
 
@@ -141,25 +89,21 @@ class OneCycleLR(LRScheduler):
         total = (epochs or 0) * (steps_per_epoch or 0) if total_steps is None else total_steps
         _need(total > 0, "total_steps, or epochs × steps_per_epoch,", "above 0", total)
         _need(0 <= pct_start <= 1, "pct_start", "from 0 to 1", pct_start)
-        _need(
-            anneal_strategy in ("cos", "linear"),
-            "anneal_strategy",
-            "cos or linear",
-            anneal_strategy,
-        )
+        curve = anneal_strategy
+        _need(curve in ("cos", "linear"), "anneal_strategy", "cos or linear", curve)
         self.use_beta1 = "betas" in optimizer.defaults
         if cycle_momentum and not self.use_beta1 and "momentum" not in optimizer.defaults:
             raise ValueError("this optimizer has no momentum, so pass cycle_momentum=False")
-        self.total_steps, self.cycle_momentum = total, cycle_momentum
-        self._anneal_func_type = anneal_strategy
+        self.total_steps, self.cycle_momentum, self._anneal_func_type = total, cycle_momentum, curve
 
         # Each corner of the schedule: its step, and the names of its rate and its momentum.
         peak = pct_start * total - 1
         corners = [(0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
         corners += [(2 * peak, "initial_lr", "max_momentum")] if three_phase else []
         corners += [(total - 1, "min_lr", "max_momentum")]
+        keys = ("end_step", "start_lr", "end_lr", "start_momentum", "end_momentum")
         self._schedule_phases: list[dict[str, Any]] = [
-            dict(end_step=b[0], start_lr=a[1], end_lr=b[1], start_momentum=a[2], end_momentum=b[2])
+            dict(zip(keys, (b[0], a[1], b[1], a[2], b[2]), strict=True))
             for a, b in itertools.pairwise(corners)
         ]
         found = [group["lr"] if "initial_lr" in group else None for group in groups]
@@ -195,62 +139,8 @@ class OneCycleLR(LRScheduler):
         phase, start = self._schedule_phases[k], ends[k - 1] if k else 0
         done = (self.last_epoch - start) / (ends[k] - start) if ends[k] != start else 1
         first, last = group[phase[f"start_{what}"]], group[phase[f"end_{what}"]]
-        return _between(first, last, done, self._anneal_func_type)
-
-
-class SequentialLR(LRScheduler):
-    """One schedule after another. At each milestone the next begins, from the initial rate."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        schedulers: Sequence[LRScheduler],
-        milestones: Sequence[int],
-        last_epoch: int = -1,
-    ) -> None:
-        _need(last_epoch == -1, "last_epoch", "-1 (resume with load_state_dict)", last_epoch)
-        _need(
-            len(milestones) == len(schedulers) - 1,
-            "milestones",
-            "one for each handover",
-            milestones,
-        )
-        if any(
-            s.optimizer is not optimizer or isinstance(s, ReduceLROnPlateau) for s in schedulers
-        ):
-            raise ValueError("the schedulers must all be this optimizer's, and need no metric")
-        self.optimizer, self.last_epoch = optimizer, -1
-        self._schedulers, self._milestones = list(schedulers), list(milestones)
-        for scheduler in schedulers:
-            scheduler.last_epoch, scheduler._found = -1, ()
-        self.step()
-        self._found = [None] * len(self._last_lr)
-
-    def step(self) -> None:
-        refuse_if_tracing("scheduler.step()")
-        self.last_epoch, self._found = self.last_epoch + 1, ()
-        current = self._schedulers[bisect.bisect(self._milestones, self.last_epoch)]
-        if self.last_epoch in (0, *self._milestones):
-            current.last_epoch, current._step_count = -1, 0
-            for group in self.optimizer.param_groups:
-                group["lr"] = group.get("initial_lr", group["lr"])
-        current.step()
-        self._last_lr = current.get_last_lr()
-
-    def state_dict(self) -> dict[str, Any]:
-        own = {"_milestones": list(self._milestones), "_last_lr": self.get_last_lr()}
-        inner = [scheduler.state_dict() for scheduler in self._schedulers]
-        return {**own, "last_epoch": self.last_epoch, "_schedulers": inner}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        schedulers, saved = self._schedulers, state_dict.get("_schedulers", ())
-        _need(
-            len(saved) == len(schedulers), "the saved schedules", f"{len(schedulers)}", len(saved)
-        )
-        for scheduler, state in zip(schedulers, saved, strict=True):
-            scheduler.load_state_dict(state)
-        super().load_state_dict(state_dict)
-        self._schedulers = schedulers
+        left = (1 + math.cos(math.pi * done)) / 2 if self._anneal_func_type == "cos" else 1 - done
+        return last + (first - last) * left
 
 
 class ReduceLROnPlateau(LRScheduler):
@@ -303,11 +193,6 @@ class ReduceLROnPlateau(LRScheduler):
         floors = self.min_lrs if self.default_min_lr is None else self.default_min_lr
         if len(self.min_lrs) != len(self.optimizer.param_groups):
             self.min_lrs = _for_each(self.optimizer.param_groups, floors)
-
-
-def _between(first: float, last: float, done: float, curve: str) -> float:
-    left = (1 + math.cos(math.pi * done)) / 2 if curve == "cos" else 1 - done
-    return last + (first - last) * left
 
 
 def _for_each(groups: Sequence[Any], given: Rates) -> list[float]:

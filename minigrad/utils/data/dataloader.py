@@ -11,8 +11,13 @@ from minigrad.surface.creation import as_tensor
 from minigrad.surface.functions import stack
 from minigrad.surface.generator import Generator
 from minigrad.utils.data.dataset import (
-    Item, IterableDataset, Subset, TensorDataset, _by_position, _numeric,
-)  # fmt: skip
+    Item,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    _by_position,
+    _numeric,
+)
 from minigrad.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
 

@@ -43,9 +43,7 @@ class RandomSampler(Sampler[int]):
         generator: Generator | None = None,
     ) -> None:
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
-        self._num_samples = (
-            num_samples if num_samples is None else _count("num_samples", num_samples)
-        )
+        self._num_samples = None if num_samples is None else _count("num_samples", num_samples)
 
     @property
     def num_samples(self) -> int:
@@ -90,10 +88,8 @@ class WeightedRandomSampler(Sampler[int]):
         replacement: bool = True,
         generator: Generator | None = None,
     ) -> None:
-        self.weights, self.num_samples = (
-            _numeric(weights).double(),
-            _count("num_samples", num_samples),
-        )
+        self.weights = _numeric(weights).double()
+        self.num_samples = _count("num_samples", num_samples)
         self.replacement, self.generator = replacement, generator
         if self.weights.ndim != 1:
             raise ValueError(f"give one weight for each sample, not shape {self.weights.shape}")

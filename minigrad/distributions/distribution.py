@@ -1,0 +1,76 @@
+"""What all distributions share: shapes, drawing without a gradient, and checking values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.mode import no_grad
+from minigrad.engine.tensor import Tensor
+from minigrad.ops import validation
+from minigrad.ops.op import Array, Op
+from minigrad.surface.arguments import Size
+
+
+def _require(x: Array, holds: Array, rule: str) -> Array:
+    if not holds.all():
+        found = validation.first(np.broadcast_to(x, holds.shape), holds == 0)
+        raise ValueError(f"{rule}, but holds {found}")
+    return x
+
+
+# An op, so that a compiled function makes the check on every call.
+require = Op("require", "x", _require, pure=False, x=None, holds=None)
+
+
+class Broadcast:
+    """A parameter, in the batch's shape. It is broadcast when read, so it follows an optimizer."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = f"_{name}"
+
+    def __set__(self, owner: Any, x: Tensor) -> None:
+        setattr(owner, self.name, x._floats())
+
+    def __get__(self, owner: Any, kind: type) -> Tensor:
+        x = getattr(owner, self.name)
+        return x if x.shape == owner.batch_shape else x.broadcast_to(owner.batch_shape)
+
+
+class Distribution:
+    """A batch of distributions. A sample's shape is sample_shape + batch_shape + event_shape.
+
+    Parameters and values are checked, unless `validate_args` is False.
+    """
+
+    has_rsample = False
+
+    def __init__(
+        self,
+        batch_shape: Sequence[int] = (),
+        event_shape: Sequence[int] = (),
+        validate_args: bool | None = None,
+    ) -> None:
+        self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
+        self._validate_args = validate_args is None or validate_args
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws that pass no gradient back."""
+        with no_grad():
+            return self.rsample(sample_shape)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws that are a differentiable function of the parameters, and of fixed noise."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no rsample: use sample(), and differentiate its log_prob"
+        )
+
+    def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
+        return Size((*sample_shape, *self.batch_shape, *self.event_shape))
+
+    def _check(self, name: str, x: Tensor, holds: Tensor, allowed: str = "a number") -> None:
+        if self._validate_args:
+            require(x, holds, rule=f"{type(self).__name__}'s {name} must be {allowed}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(batch_shape={tuple(self.batch_shape)})"
