@@ -1,9 +1,11 @@
 """Starting values for parameters. Each function fills its tensor, unrecorded, and returns it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from minigrad.absent import no_attribute
 from minigrad.engine.errors import describe
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor
@@ -23,7 +25,8 @@ TAIL = 4  # beyond this many standard deviations, the normal's cdf has too few d
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that makes up for what this activation loses. `param` is leaky_relu's slope."""
     slope = 0.01 if param is None else param
-    gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0) | {
+    linear = ["linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
+    gains = dict.fromkeys([*linear, "sigmoid"], 1.0) | {
         "tanh": 5 / 3, "relu": 2**0.5, "leaky_relu": (2 / (1 + slope**2)) ** 0.5, "selu": 3 / 4,
     }  # fmt: skip
     if nonlinearity not in gains:
@@ -160,6 +163,16 @@ def _fans(weight: Tensor) -> dict[str, int]:
         raise ValueError(f"{describe(weight)} has no fan-in and fan-out: it needs two axes or more")
     window = math.prod(weight.shape[2:])
     return {"fan_in": weight.shape[1] * window, "fan_out": weight.shape[0] * window}
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, ...]:
+    """Private in PyTorch too, but every copy of its Linear calls it."""
+    return tuple(_fans(tensor).values())
+
+
+def __getattr__(name: str) -> Any:
+    """Older programs leave off the last underscore."""
+    return globals()[f"{name}_"] if f"{name}_" in __all__ else no_attribute(__name__, name)
 
 
 def _kaiming_std(weight: Tensor, a: float, mode: str, nonlinearity: str) -> float:

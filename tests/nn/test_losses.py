@@ -25,7 +25,7 @@ def test_a_column_is_not_paired_with_a_row(loss, shapes):
     [
         ("F.cross_entropy(z, [[0], [1]])", ValueError, r"need shape \(2,\)"),
         ("F.cross_entropy(z, [0, 1], reduction='avg')", ValueError, "reduction"),
-        ("F.cross_entropy(z, [0, 1], size_average=True)", TypeError, "size_average"),
+        ("F.cross_entropy(z, [0, 1], None, 'sum')", TypeError, "reduction= by name"),
         ("F.cross_entropy(z, [0, 1], [1, 2])", ValueError, "3 classes"),
         ("F.cross_entropy(z, [0, 1], label_smoothing=2)", ValueError, "label_smoothing"),
         ("F.cross_entropy(z, z, ignore_index=0)", ValueError, "ignore_index"),

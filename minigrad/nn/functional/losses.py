@@ -1,13 +1,13 @@
 """Losses. `reduction` is "mean", "sum" or "none".
 
-`size_average` and `reduce` only keep PyTorch's argument order; passing either is an error.
+The older `size_average=False` means "sum", and `reduce=False` means "none".
 """
 
 import math
 
 import numpy as np
 
-from minigrad.engine.errors import describe, unsupported
+from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import textbook
 from minigrad.nn.calls import layer
@@ -30,9 +30,9 @@ def cross_entropy(
     input: TensorLike,
     target: TensorLike,
     weight: TensorLike | None = None,
-    size_average: None = None,
+    size_average: bool | None = None,
     ignore_index: int = -100,
-    reduce: None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
@@ -51,7 +51,7 @@ def cross_entropy(
     if plain and z._data.ndim == 2 and labels._data.shape == z._data.shape[:1]:
         labels = labels.detach() if labels._requires_grad else labels
         return z._apply(losses.cross_entropy, (z, labels), {"ignore_index": ignore_index})
-    unsupported("cross_entropy", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     return _cross_entropy(z, target, weight, ignore_index, reduction, label_smoothing)
 
 
@@ -104,13 +104,13 @@ def nll_loss(
     input: TensorLike,
     target: TensorLike,
     weight: TensorLike | None = None,
-    size_average: None = None,
+    size_average: bool | None = None,
     ignore_index: int = -100,
-    reduce: None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
     """−log q_true, where `input` holds log q and `target` class indices."""
-    unsupported("nll_loss", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     log_q = as_tensor(input)
     expect_logits(log_q, "nll_loss", "It wants the logs of probabilities: use log_softmax")
     return _of_labels(log_q, as_tensor(target), weight, ignore_index, reduction)
@@ -121,12 +121,12 @@ def binary_cross_entropy(
     input: TensorLike,
     target: TensorLike,
     weight: TensorLike | None = None,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
     """−p log q − (1 − p) log(1 − q), where `input` holds the probability q."""
-    unsupported("binary_cross_entropy", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     q, p = _paired("binary_cross_entropy", input, target)
     advice = "for logits, use binary_cross_entropy_with_logits"
     validation.probabilities(q, what="input", advice=advice)
@@ -138,8 +138,8 @@ def binary_cross_entropy_with_logits(
     input: TensorLike,
     target: TensorLike,
     weight: TensorLike | None = None,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     pos_weight: TensorLike | None = None,
 ) -> Tensor:
@@ -147,7 +147,7 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` scales the first term.
     """
-    unsupported("binary_cross_entropy_with_logits", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     y, p = _paired("binary_cross_entropy_with_logits", input, target)
     expect_logits(y, "binary_cross_entropy_with_logits")
     if pos_weight is None:
@@ -161,8 +161,8 @@ def binary_cross_entropy_with_logits(
 def kl_div(
     input: TensorLike,
     target: TensorLike,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
@@ -170,7 +170,7 @@ def kl_div(
 
     "mean" averages over classes too. The mean divergence of a batch is reduction="batchmean".
     """
-    unsupported("kl_div", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     log_q, given = as_tensors(input, target)
     if given.shape == log_q.shape[-1:]:  # one distribution for the whole batch
         given = given.expand(log_q.shape)
@@ -190,13 +190,13 @@ def kl_div(
 def mse_loss(
     input: TensorLike,
     target: TensorLike,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     weight: TensorLike | None = None,
 ) -> Tensor:
     """(input − target)². With `weight`, the mean is a weighted one."""
-    unsupported("mse_loss", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     prediction, truth = _paired("mse_loss", input, target)
     return _averaged((prediction - truth).square(), weight, reduction)
 
@@ -205,13 +205,13 @@ def mse_loss(
 def l1_loss(
     input: TensorLike,
     target: TensorLike,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     weight: TensorLike | None = None,
 ) -> Tensor:
     """|input − target|. With `weight`, the mean is a weighted one."""
-    unsupported("l1_loss", size_average=size_average, reduce=reduce)
+    reduction = reduction_of(size_average, reduce, reduction)
     prediction, truth = _paired("l1_loss", input, target)
     return _averaged((prediction - truth).abs(), weight, reduction)
 
@@ -231,6 +231,20 @@ def huber_loss(
     error = prediction - truth
     held = error.clamp(-delta, delta)
     return _reduced(_weighted(held * (error - held / 2), weight), reduction)
+
+
+def reduction_of(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """As in PyTorch, the two older arguments win."""
+    if size_average is None and reduce is None:
+        return reduction
+    if size_average not in (None, True, False) or reduce not in (None, True, False):
+        raise TypeError(
+            f"size_average and reduce are True or False, not {size_average!r} and {reduce!r}."
+            " Pass reduction= by name"
+        )
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
 
 
 def _averaged(each: Tensor, weight: TensorLike | None, reduction: str) -> Tensor:

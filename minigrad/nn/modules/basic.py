@@ -1,9 +1,9 @@
 """Linear and embedding layers, and those that only rearrange or drop entries."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
-from minigrad.engine.errors import unsupported
+from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -79,6 +79,19 @@ class Embedding(Layer):
         self.padding_idx = padding_idx
         self.weight = blank(num_embeddings, embedding_dim, device=device, dtype=dtype)
         self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: TensorLike, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
+        """One with this table, which is not trained if `freeze`."""
+        table = Parameter(embeddings, requires_grad=not freeze)
+        if table.ndim != 2:
+            raise ValueError(f"the table must have one row for each index, not {describe(table)}")
+        embedding = cls(0, table.shape[1])  # with no rows, so that it draws no random numbers
+        embedding.num_embeddings, embedding.padding_idx = len(table), padding_idx
+        embedding.weight = table
+        return embedding
 
     def reset_parameters(self) -> None:
         """Draw them again, from a standard normal."""

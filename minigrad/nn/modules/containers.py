@@ -5,6 +5,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, ClassVar, Self
 
 from minigrad.engine.errors import describe
+from minigrad.engine.tensor import Tensor
 from minigrad.nn.modules.module import Module, Parameter
 
 
@@ -108,20 +109,22 @@ class ParameterList(_Listed):
     def __init__(self, values: Iterable[Parameter] | None = None) -> None:
         self.extend(values or ())
 
+    def _checked(self, item: Any) -> Any:
+        return super()._checked(_as_parameter(item))
 
-class ModuleDict(Module):
-    """A dict of modules, by name."""
 
-    def __init__(
-        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
-    ) -> None:
-        self.update(modules or {})
+def _as_parameter(x: Any) -> Any:
+    return Parameter(x) if isinstance(x, Tensor) and not isinstance(x, Parameter) else x
+
+
+class _Keyed(Module):
+    _holds: ClassVar[type] = Module
 
     def __getitem__(self, key: str) -> Any:
-        return self._own(Module)[key]
+        return self._own(self._holds)[key]
 
-    def __setitem__(self, key: str, module: Module) -> None:
-        self.add_module(key, module)
+    def __setitem__(self, key: str, item: Any) -> None:
+        self._register(key, item, self._holds)
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
@@ -134,23 +137,48 @@ class ModuleDict(Module):
 
     def keys(self) -> KeysView[str]:
         """The names."""
-        return self._own(Module).keys()
+        return self._own(self._holds).keys()
 
     def values(self) -> ValuesView[Any]:
-        """The modules."""
-        return self._own(Module).values()
+        """What it holds."""
+        return self._own(self._holds).values()
 
     def items(self) -> ItemsView[str, Any]:
-        """The names with their modules."""
-        return self._own(Module).items()
+        """The names with what they hold."""
+        return self._own(self._holds).items()
 
     def pop(self, key: str) -> Any:
-        """Remove a module, and return it."""
-        module = self[key]
+        """Remove one, and return it."""
+        item = self[key]
         delattr(self, key)
-        return module
+        return item
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+    def update(self, modules: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
         """Add or replace these."""
         for key, module in dict(modules).items():
             self[key] = module
+
+
+class ModuleDict(_Keyed):
+    """A dict of modules, by name."""
+
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
+        self.update(modules or {})
+
+
+class ParameterDict(_Keyed):
+    """A dict of parameters, by name."""
+
+    _holds = Parameter
+
+    def __init__(self, parameters: Any = None) -> None:
+        self.update(parameters or {})
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        super().__setitem__(key, _as_parameter(item))
+
+    def update(self, modules: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        """Add or replace these. As in PyTorch, a plain dict is taken in the order of its keys."""
+        super().update(sorted(modules.items()) if type(modules) is dict else modules)

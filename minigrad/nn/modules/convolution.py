@@ -1,6 +1,6 @@
 """Convolution and pooling layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from minigrad.engine.errors import unsupported
@@ -13,7 +13,11 @@ from minigrad.ops.windows import Window
 from minigrad.surface.devices import Device
 
 
-class _Conv(Affine):
+def _pair(x: Sides) -> tuple[int, ...]:
+    return tuple(x) if isinstance(x, Sequence) else (x, x)
+
+
+class _ConvNd(Affine):
     _sides: ClassVar[int]
 
     def __init__(
@@ -61,21 +65,19 @@ class _Conv(Affine):
         )
 
 
-class Conv1d(_Conv):
+class Conv1d(_ConvNd):
     """Slides learnt filters along (N, C, L). The weight is (out, in/groups, kernel_size)."""
 
     _sides = 1
 
 
-class Conv2d(_Conv):
+class Conv2d(_ConvNd):
     """Slides learnt filters over (N, C, H, W). The weight is (out, in/groups, height, width)."""
 
     _sides = 2
 
 
-class MaxPool2d(Layer):
-    """The largest entry of each window."""
-
+class _MaxPool(Layer):
     def __init__(
         self,
         kernel_size: Sides,
@@ -85,9 +87,13 @@ class MaxPool2d(Layer):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        unsupported("MaxPool2d", return_indices=return_indices or None)
+        unsupported(type(self).__name__, return_indices=return_indices or None)
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
+
+
+class MaxPool2d(_MaxPool):
+    """The largest entry of each window."""
 
     def forward(self, input: TensorLike) -> Tensor:
         return F.max_pool2d(

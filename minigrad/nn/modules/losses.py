@@ -1,17 +1,16 @@
 """Losses as modules. Each keeps its settings, and calls the function of the same kind."""
 
-from minigrad.engine.errors import unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import functional as F
+from minigrad.nn.functional.losses import reduction_of
 from minigrad.nn.modules.module import Layer
 
 
 class _Loss(Layer):
     def __init__(
-        self, size_average: None = None, reduce: None = None, reduction: str = "mean"
+        self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
-        unsupported(type(self).__name__, size_average=size_average, reduce=reduce)
-        self.reduction = reduction
+        self.reduction = reduction_of(size_average, reduce, reduction)
 
 
 class _WeightedLoss(_Loss):
@@ -20,8 +19,8 @@ class _WeightedLoss(_Loss):
     def __init__(
         self,
         weight: TensorLike | None = None,
-        size_average: None = None,
-        reduce: None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(size_average, reduce, reduction)
@@ -57,8 +56,8 @@ class KLDivLoss(_Loss):
 
     def __init__(
         self,
-        size_average: None = None,
-        reduce: None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
         log_target: bool = False,
     ) -> None:
@@ -84,8 +83,8 @@ class BCEWithLogitsLoss(_WeightedLoss):
     def __init__(
         self,
         weight: TensorLike | None = None,
-        size_average: None = None,
-        reduce: None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
         pos_weight: TensorLike | None = None,
     ) -> None:
@@ -104,9 +103,9 @@ class NLLLoss(_WeightedLoss):
     def __init__(
         self,
         weight: TensorLike | None = None,
-        size_average: None = None,
+        size_average: bool | None = None,
         ignore_index: int = -100,
-        reduce: None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
@@ -122,9 +121,9 @@ class CrossEntropyLoss(_WeightedLoss):
     def __init__(
         self,
         weight: TensorLike | None = None,
-        size_average: None = None,
+        size_average: bool | None = None,
         ignore_index: int = -100,
-        reduce: None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
     ) -> None:

@@ -7,10 +7,11 @@ import textwrap
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from minigrad.absent import Absent
 from minigrad.engine.dtypes import as_dtype
 from minigrad.engine.errors import describe, warn
 from minigrad.engine.graph import now
@@ -20,7 +21,10 @@ from minigrad.engine.tensor import Tensor, TensorLike, wrap
 from minigrad.engine.updates import replace_data
 from minigrad.nn.calls import note
 from minigrad.ops.identity import cast, detach
-from minigrad.surface.devices import Device, dtype_among
+from minigrad.surface.devices import Device, check_storage, dtype_among
+
+if TYPE_CHECKING:
+    from minigrad.nn.modules.hooks import RemovableHandle
 
 EXTRA_STATE = "_extra_state"  # PyTorch's key for it
 MOST_LAYERS = 1000  # a longer list holds data
@@ -59,6 +63,9 @@ class Module:
 
     _buffers: Mapping[str, bool] = MappingProxyType({})  # whether each is saved
     _has_warned = False
+    _call_hooks: Any = ()
+    _may_lack: tuple[str, ...] = ()  # the buffers that a state_dict need not have
+    cuda, register_backward_hook, register_full_backward_hook = Absent(), Absent(), Absent()
 
     @property
     def training(self) -> bool:
@@ -74,10 +81,28 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._call_hooks:
+            return self._call_hooks(self, args, kwargs)
         start, is_plain = now(), len(args) == 1 and not kwargs  # a plain call is quicker
         result = self.forward(args[0]) if is_plain else self.forward(*args, **kwargs)
         note(result, (start, type(self), weakref.ref(self)))  # lets explain say "fc1: Linear"
         return result
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each call. What it returns, if any, replaces args."""
+        from minigrad.nn.modules.hooks import Hook, attach
+
+        return attach(self, Hook(hook, True, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each call. It may return a new output."""
+        from minigrad.nn.modules.hooks import Hook, attach
+
+        return attach(self, Hook(hook, False, with_kwargs), prepend)
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
@@ -146,6 +171,12 @@ class Module:
         """This module and all within it."""
         return (module for _, module in self.named_modules())
 
+    def get_submodule(self, target: str) -> Module:
+        """The module with this dotted name."""
+        if (found := dict(self.named_modules(remove_duplicate=False)).get(target)) is None:
+            raise AttributeError(f"this {type(self).__name__} has no module {target!r}")
+        return found
+
     def _named(
         self, own: Callable[[Module], dict[str, Any]], prefix: str, recurse: bool, once: bool
     ) -> Iterator[tuple[str, Any]]:
@@ -206,8 +237,9 @@ class Module:
         fn(self)
         return self
 
-    def to(self, *targets: Any, device: Device = None, dtype: Any = None) -> Self:
+    def to(self, *targets: Any, device: Device = None, dtype: Any = None, **storage: Any) -> Self:
         """Convert the floating-point parameters and buffers. The device must be the CPU."""
+        check_storage(**storage)
         if (dtype := dtype_among(*targets, device, dtype)) is not None:
             if as_dtype(dtype).kind != "f":
                 raise TypeError(f"a module's dtype must be a floating-point one, not {dtype}")
@@ -263,8 +295,10 @@ class Module:
                 f"load_state_dict needs a dict, such as mg.load(path), not {describe(state_dict)}"
             )
         own, extra = self._all_saved(), self._defining("set_extra_state")
+        modules = self.named_modules(remove_duplicate=False)
+        optional = {_dotted(path, name) for path, m in modules for name in m._may_lack}
         keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict],
+            [key for key in own if key not in state_dict and key not in optional],
             [key for key in state_dict if key not in own and key not in extra],
         )
         values = {

@@ -50,6 +50,7 @@ class LayerNorm(_Norm):
 
 class _BatchNorm(_Norm):
     _layouts: ClassVar[dict[int, str]]
+    _may_lack = ("num_batches_tracked",)
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None

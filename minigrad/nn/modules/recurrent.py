@@ -85,6 +85,9 @@ class _Recurrent(Layer):
         for parameter in self.parameters(recurse=False):
             init.uniform_(parameter, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
 
+    def flatten_parameters(self) -> None:
+        """Do nothing: it lays the weights out for a GPU."""
+
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
@@ -93,6 +96,8 @@ class _Recurrent(Layer):
         raise NotImplementedError
 
     def forward(self, input: TensorLike, hx: Any = None) -> tuple[Tensor, Any]:
+        if hasattr(input, "batch_sizes"):  # a PackedSequence
+            return self._packed(input, hx)
         x = as_tensor(input)
         time = int(self.batch_first and x.ndim == 3)
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
@@ -112,6 +117,29 @@ class _Recurrent(Layer):
             steps = [cat(both, -1) for both in zip(*runs, strict=True)] if runs[1:] else runs[0]
         last = tuple(_stack(0, *part) for part in zip(*ends, strict=True))
         return _stack(time, *steps), last if self._parts > 1 else last[0]
+
+    def _packed(self, packed: Any, hx: Any) -> tuple[Any, Any]:
+        """A step moves only the states of the sequences that reach it, which are the first rows."""
+        data, sizes, order, original = packed
+        if data.shape[1:] != (self.input_size,):
+            raise ValueError(
+                f"the packed data must be (n, {self.input_size}), not {describe(data)}"
+            )
+        starts, ends = iter(self._starts(hx, data[: int(sizes[0])])), list[State]()
+        for layer in range(self.num_layers):
+            steps = F.dropout(data, self.dropout, self.training and layer > 0).split(sizes.tolist())
+            runs = []
+            for suffix, direction in zip(self._suffixes(layer), (1, -1), strict=False):
+                state, outputs = [s if order is None else s[order] for s in next(starts)], []
+                for x in steps[::direction]:
+                    [moved] = self._run([x], [s[: len(x)] for s in state], suffix)
+                    state = [cat([new, s[len(x) :]]) for new, s in zip(moved, state, strict=True)]
+                    outputs.append(moved[0])
+                runs.append(cat(outputs[::direction]))
+                ends.append([s if original is None else s[original] for s in state])
+            data = cat(runs, -1)
+        last = tuple(_stack(0, *part) for part in zip(*ends, strict=True))
+        return packed._replace(data=data), last if self._parts > 1 else last[0]
 
     def _run(self, steps: Sequence[Tensor], state: State, suffix: str) -> list[State]:
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")

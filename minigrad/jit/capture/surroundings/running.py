@@ -20,6 +20,7 @@ from minigrad.jit.capture.surroundings.kinds import (
 )
 from minigrad.jit.capture.surroundings.reach import Surroundings
 from minigrad.jit.capture.surroundings.watches import UNSET, Item, Slot
+from minigrad.nn.modules import hooks
 from minigrad.nn.modules.module import Module
 from minigrad.optim.optimizer import Optimizer
 
@@ -60,6 +61,9 @@ class Running:
         if (package in MUTED and is_pythons_own(package)) or _is_printing(frame):
             self._muted_by = frame
             return self._until_unmuted
+        if module == hooks.__name__:  # most hooks print or keep what they see, on every call
+            self._trouble = Uncompilable("uses a module that has a forward hook")
+            raise self._trouble
         is_for_the_user = frame.f_back and frame.f_back.f_code in self._ran
         if is_stateless(module):
             if is_for_the_user:

@@ -1,14 +1,19 @@
-"""Clipping gradients."""
+"""Clipping gradients, parameters as one vector, and in `rnn`, sequences of different lengths."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from minigrad.engine.errors import unsupported
+from minigrad.engine.errors import describe
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor
+from minigrad.lazy import on_first_use
 from minigrad.surface.creation import tensor
-from minigrad.surface.functions import stack
+from minigrad.surface.functions import cat, stack
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = on_first_use(globals(), {"rnn": "nn.utils.rnn"})
 
 
 @no_grad
@@ -17,10 +22,9 @@ def clip_grad_norm_(
     max_norm: float,
     norm_type: float = 2.0,
     error_if_nonfinite: bool = False,
-    foreach: None = None,
+    foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients, as one vector, to a norm of at most `max_norm`. Returns the old norm."""
-    unsupported("clip_grad_norm_", foreach=foreach)
     if not (grads := _grads(parameters)):
         return tensor(0.0)
     norm = stack([grad.norm(float(norm_type)) for grad in grads]).norm(float(norm_type))
@@ -34,12 +38,27 @@ def clip_grad_norm_(
 
 @no_grad
 def clip_grad_value_(
-    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: None = None
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
 ) -> None:
     """Hold each entry of each gradient within ±`clip_value`."""
-    unsupported("clip_grad_value_", foreach=foreach)
     for grad in _grads(parameters):
         grad.clamp_(-clip_value, clip_value)
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """All their entries, end to end."""
+    return cat([p.flatten() for p in parameters])
+
+
+@no_grad
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Fill them from a vector such as `parameters_to_vector` gives."""
+    listed = list(parameters)
+    counts = [p.numel() for p in listed]
+    if vec.shape != (sum(counts),):
+        raise ValueError(f"the parameters need a vector of {sum(counts)}, not {describe(vec)}")
+    for p, part in zip(listed, vec.split(counts), strict=True):
+        p.copy_(part.reshape(p.shape))
 
 
 def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
