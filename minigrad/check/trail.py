@@ -118,7 +118,7 @@ def follow(events: list[Event], truths: Truths, wrong: Gradients) -> Trail:
             suspect = suspect or event
         if is_blamed and event.statement not in tried:
             tried.add(event.statement)
-            if supplier := _supplier(k, events, reads[k], truths):
+            if supplier := _first_supplier(k, events, reads, truths):
                 right = {name: x for name, x in right.items() if x is not supplier[0]}
                 return Trail(*supplier, _vouched(right, events, truths), suspect or supplier[0])
         if k in ends[:1] or (is_blamed and names and not is_partial and truths.has_a_graph):
@@ -158,6 +158,19 @@ def _vouched(right: dict[str, Event], events: list[Event], truths: Truths) -> di
         return (has_a_value or _is_among(x, earlier)) and not truths.is_as_named(name, x, events)
 
     return {name: event for name, event in right.items() if not is_in_doubt(name, event)}
+
+
+def _first_supplier(
+    k: int, events: list[Event], reads: list[set[int]], truths: Truths
+) -> tuple[Event, str] | None:
+    """What supplied a wrong variable may in turn have been given one, so go back to the first."""
+    found = None
+    while supplier := _supplier(k, events, reads[k], truths):
+        found, earlier = supplier, [j for j in reads[k] if events[j] is supplier[0] and j < k]
+        if not earlier:
+            break
+        k = earlier[0]
+    return found
 
 
 def _supplier(

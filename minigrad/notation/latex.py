@@ -80,6 +80,9 @@ class Latex(Text):
     def abuts(self, first: ast.expr, left: str, right: str) -> bool:
         return super().abuts(first, left, right.removeprefix(r"\left"))
 
+    def is_a_letter(self, name: str) -> bool:
+        return super().is_a_letter(name) or r"\text" not in typeset_name(name)  # theta is θ here
+
     def power(self, base: ast.expr, exponent: ast.expr) -> str:
         return f"{{{self(base, ATOM)}}}^{{{self(exponent)}}}"
 

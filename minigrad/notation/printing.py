@@ -95,7 +95,7 @@ class Text:
         right = self(node.right, POWER if _mixed(node, node.right) else PRODUCT)
         if type(node.op) is ast.Mult and self.abuts(node.left, left, right):
             sign = ""
-        if isinstance(node.op, Juxtaposed) and _reads_apart(node.left, node.right):
+        if isinstance(node.op, Juxtaposed) and self.reads_apart(node.left, node.right):
             sign = self.NO_SIGN
         return left + sign + right, SIGNED if left.startswith(self.SIGNS[ast.USub]) else PRODUCT
 
@@ -107,6 +107,25 @@ class Text:
             return short or left.endswith(")") or left.isdigit()
         is_one_letter = right[0].isalpha() and not right[1:2].isalpha()
         return left.isdigit() and is_one_letter and right[0] != "e"  # 2e would read as a number
+
+    def reads_apart(self, left: ast.expr, right: ast.expr) -> bool:
+        """Whether two factors can be told apart with no sign, as in 2XᵀW₁ but not lrW."""
+        while isinstance(left, ast.BinOp) and isinstance(left.op, Juxtaposed):
+            left = left.right
+        while isinstance(right, ast.BinOp) and isinstance(right.op, Juxtaposed | ast.Pow):
+            right = right.left
+        while isinstance(right, ast.Attribute | ast.Subscript):
+            right = right.value
+        if isinstance(right, ast.Call | ast.Constant):
+            return False
+        if isinstance(left, ast.Attribute):
+            return True
+        while isinstance(left, ast.Subscript):
+            left = left.value
+        return all(self.is_a_letter(x.id) for x in (left, right) if isinstance(x, ast.Name))
+
+    def is_a_letter(self, name: str) -> bool:
+        return bool(re.fullmatch(r".[\d₀-₉\u0300-\u036f]*", name))
 
     def power(self, base: ast.expr, exponent: ast.expr) -> str:
         raised = self(exponent, ATOM)
@@ -157,21 +176,6 @@ def _mixed(product: ast.BinOp, factor: ast.expr) -> bool:
         regroups = factor is product.right and isinstance(product.op, ast.Mod)
         return regroups or type(factor.op) is not type(product.op)
     return isinstance(factor, Partial) and not isinstance(product.op, ast.MatMult)
-
-
-def _reads_apart(left: ast.expr, right: ast.expr) -> bool:
-    """Whether two factors can be told apart with no sign between them, as in 2XᵀW₁ but not lrW."""
-    while isinstance(left, ast.BinOp) and isinstance(left.op, Juxtaposed):
-        left = left.right
-    while isinstance(right, ast.BinOp) and isinstance(right.op, Juxtaposed | ast.Pow):
-        right = right.left
-    right = right.value if isinstance(right, ast.Attribute) else right
-    if isinstance(right, ast.Call | ast.Constant):
-        return False
-    if isinstance(left, ast.Attribute):
-        return True
-    names = [x.id for x in (left, right) if isinstance(x, ast.Name)]
-    return all(re.fullmatch(r".[\d₀-₉\u0300-\u036f]*", name) for name in names)
 
 
 text = Text()

@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.lazy import require
 from minigrad.notation.phrases import Phrases
+from minigrad.notation.printing import text
 from minigrad.notation.scope import callers_scope
 from minigrad.notation.terminal import Printable
 from minigrad.ops.op import Array
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from minigrad.teach.symbolic.derivative import Derivative
 
 SECONDS = 8  # for both forms, of which the first may take half
+WIDEST_ENTRY = 160  # characters in a formula that is printed beside a matrix form
+TOO_WIDE = "This is too long for a board. The field result holds it."
 T = TypeVar("T")
 
 
@@ -79,7 +82,8 @@ class Derivation(Written):
                 for of, by, slope in index.factors
             ]
             self.product, self.result, self.indices = index.product, index.result, index.indices
-            forms["Entry by entry:"] = index.lines
+            is_spare = forms and _widest(index.lines) > WIDEST_ENTRY
+            forms["Entry by entry:"] = [TOO_WIDE] if is_spare else index.lines
         titled = [[title, *lines] if len(forms) > 1 else lines for title, lines in forms.items()]
         self._lines = [line for lines in titled for line in lines]
 
@@ -116,6 +120,10 @@ def derive(loss: Tensor, w: Tensor, *, limit: int = 100) -> Derivation:
     if isinstance(matrix, str) and isinstance(index, str):
         raise NotImplementedError(matrix if matrix == index else f"{matrix}.\n{index}")
     return Derivation(matrix, index, any(value.array.ndim for value in (by, *path)))
+
+
+def _widest(lines: list[Line]) -> int:
+    return max(len(text(side)) for line in lines if isinstance(line, tuple) for side in line)
 
 
 def _or_the_reason(deadline: float, form: Callable[[], T]) -> T | str:

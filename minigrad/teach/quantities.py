@@ -17,7 +17,7 @@ from minigrad.engine.graph import Node, newest_first, nodes_of
 from minigrad.engine.origins import MOST_ENTRIES, Origin, origin_of
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.calls import calls_of
-from minigrad.notation.formulas import Norm, instantiate, number, symbol
+from minigrad.notation.formulas import Hadamard, Norm, instantiate, number, symbol
 from minigrad.notation.lettering import told_apart
 from minigrad.notation.phrases import Made, Phrases
 from minigrad.notation.printing import text
@@ -66,7 +66,10 @@ class Quantity:
         """One of its op's formulas, about this value."""
         assert self.op
         terms, ndim = [x.term(depth) for x in self.inputs], self.inputs[0].array.ndim
-        return instantiate(formula, self.op, terms, self.params, ndim, **more)
+        tree = instantiate(formula, self.op, terms, self.params, ndim, **more)
+        ranks = {term: x.array.ndim for term, x in zip(terms, self.inputs, strict=True)}
+        _mark_entrywise(tree, ranks | dict.fromkeys(more.values(), self.array.ndim))
+        return tree
 
     def mentions(self) -> Iterator[Quantity]:
         """The values whose names are in `term()`."""
@@ -205,6 +208,21 @@ class Graph:
         for x in known:
             if x.inline and x.op is indexing.index:  # the index form needs a symbol: X[batch]_ni
                 x.name = text(x.term())
+
+
+def _mark_entrywise(tree: ast.AST, ranks: dict[Any, int]) -> int:
+    """Write ⊙ between a matrix and an array, as A(B − C) would read as a product of matrices.
+
+    `ranks` holds each term's number of axes. It returns the most that any term in the tree has.
+    """
+    if tree in ranks:
+        return ranks[tree]
+    inner = [_mark_entrywise(x, ranks) for x in ast.iter_child_nodes(tree)]
+    if isinstance(tree, ast.BinOp) and type(tree.op) is ast.Mult:
+        left, _, right = inner
+        if min(left, right) > 0 and max(left, right) > 1:
+            tree.op = Hadamard()
+    return max(inner, default=0)
 
 
 def _modules_called(nodes: list[Node]) -> Iterator[Any]:

@@ -125,6 +125,6 @@ def _is_free(x: Quantity) -> bool:
 
 
 def _letter(x: Quantity) -> str:
-    """y, for a row of Y."""
+    """y, for a row of Y or of ys."""
     whole = x.inputs[0].name if x.op is index else x.about.removeprefix("taken from ") or x.name
-    return whole[0].lower() if re.fullmatch(r"[A-Z](\[.*)?", whole) else ""
+    return whole[0].lower() if re.fullmatch(r"([A-Z]|[a-z]s)(\[.*)?", whole) else ""

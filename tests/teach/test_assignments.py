@@ -231,6 +231,19 @@ def test_the_small_engine_has_the_real_ones_names_in_its_order():
         assert ours == [name for name in real if name in ours]
 
 
+def test_the_first_wrong_line_is_blamed_and_not_one_that_it_spoils(marked):
+    marks = marked("batch_norm", "dstd = -(", "dstd = (")
+    [feedback] = [mark.feedback for mark in marks if mark.status == "wrong"]
+    assert re.search(r"dstd \(line \d+\) is the first", feedback) and "dvar" not in feedback
+
+
+def test_a_syntax_error_is_shown_without_the_markers_own_lines(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text("def centre(x)\n")
+    monkeypatch.setattr("sys.argv", ["marking", "batch_norm", str(tmp_path / "mine.py")])
+    with pytest.raises(SystemExit, match=r"(?s)^  File .*mine.py\", line 1.*SyntaxError"):
+        runpy.run_module("marking", run_name="__main__")
+
+
 def test_the_small_engine_runs_alone(run, capsys):
     found = run("course/assignments/solutions/engine")
     assert_close(found["w"].grad, np.array([1, 2, 3]) * -0.354343693774, rtol=1e-11)

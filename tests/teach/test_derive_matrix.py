@@ -71,6 +71,11 @@ COURSE = [
      "∂L/∂U = (X − Y ⊙ colmean(Y ⊙ X) − colmean(X))/σ"),
     ("M = (U @ X.T / np.sqrt(len(w))).softmax(-1); L = ((M @ P) ** 2).sum()",
      "δ₁ = M ⊙ (δ₂ − rowsum(δ₂ ⊙ M))/sqrt(d)", "U"),
+    ("μ = w.mean(); s = (((w - μ) ** 2).mean() + 0.1).sqrt(); u = (w - μ) / s; L = v @ u",
+     "∂L/∂w = (v − mean(u ⊙ v)u − mean(v))/s"),
+    ("L = -(1 + w - w.exp()).sum() / 2", "∂L/∂w = (exp(w) − 1)/2"),
+    ("Y = X.T; L = ((A @ Y) ** 2).sum() / len(X)", "∂L/∂A = 2AYYᵀ/N"),
+    ("L = ((y - λ) ** 2 / (2 * c**2) + (c**2).log() / 2).sum()", "N = 7, the length of y.", "c"),
     ("L = w.var()", "∂L/∂w = 2(w − mean(w))/(N − 1)"),
     ("L = mg.einsum('ni,ij->nj', X, W).sin().sum()", "∂L/∂W = Xᵀ·cos(XW)"),
     ("L = (W[t] ** 2).sum()", "∂L/∂W = scatter_add(2W[t], t)"),
@@ -153,6 +158,39 @@ def test_both_forms_are_given():
     assert str(found.matrix) in str(found) and str(found).endswith("(Σ_n X_ni(q_n − p_n))/7")
     assert r"\frac{{X}^\top" in found.to_latex() and r"\sum_" in found.to_latex()
     assert r"\sum_" not in found.matrix.to_latex()
+
+
+def test_latex_writes_a_spelt_letter_as_it_would_the_letter(matrix_form_alone):
+    found = derived(scene("theta = w; del w; L = ((X @ theta - y) ** 2).sum()", 0), "theta")
+    assert "X·theta" in str(found) and r"\cdot" not in found.to_latex()
+
+
+def test_a_row_of_a_long_name_does_not_run_into_the_factor_before(matrix_form_alone):
+    assert str(derived(scene("xs = X; del X; L = A @ xs[0] @ w", 0), "w")) == "∂L/∂w = A·xs[0]"
+
+
+def test_a_sigmoid_that_was_written_out_cancels_entry_by_entry_too():
+    source = f"q = 1 / (1 + mg.exp(-(X @ w + c))); L = {BCE}.mean()"
+    for w, slope in [("w", "∂q_j/∂w_i = q_j·X_ji(1 − q_j)"), ("c", "∂q_i/∂c = q_i(1 − q_i)")]:
+        shown = str(derived(scene(source, 0), w))
+        assert slope in shown and "exp" not in shown
+
+
+def test_our_sigma_does_not_look_like_the_users(matrix_form_alone):
+    found = derived(scene("sigma = X; del X; L = (F.layer_norm(U, 4) * sigma).sum()", 0), "U")
+    assert "σ₁ = " in str(found) and "σ = " not in str(found)
+
+
+def test_the_code_of_a_sigmoid_has_no_double_minus(matrix_form_alone):
+    found = derived(scene("L = mg.log(1 + mg.exp(-y * (X @ w))).mean()", 0), "w")
+    assert "q = 1 / (1 + np.exp((X @ w) * y))" in found.code
+
+
+def test_an_entry_form_that_no_board_holds_is_left_to_its_field(monkeypatch):
+    monkeypatch.setattr(derivation, "WIDEST_ENTRY", 10)
+    found = derived(scene(COURSE[0][0], 0), "w")
+    assert "Σ" not in str(found) and "too long" in str(found) and "Sum" in str(found.result)
+    assert "too long" not in str(derived(scene("L = (c.sin() * c.exp()).tanh()", 0), "c"))
 
 
 def test_the_fields_of_a_missing_form_say_why():

@@ -196,9 +196,9 @@ def test_a_number_is_not_named_after_a_variable_that_equals_it():
 @pytest.mark.parametrize(
     ("loss", "formula"),
     [
-        ("X.sum(1) @ v", "v[:, None]·ones_like(X)"),
-        ("X.mean(0) @ v", "v[None, :]·ones_like(X)/2"),
-        ("X.logsumexp(1) @ v", "v[:, None]·softmax(X, axis=1)"),
+        ("X.sum(1) @ v", "v[:, None] ⊙ ones_like(X)"),
+        ("X.mean(0) @ v", "v[None, :] ⊙ ones_like(X)/2"),
+        ("X.logsumexp(1) @ v", "v[:, None] ⊙ softmax(X, axis=1)"),
         ("(c * (X @ v)).sum()", "outer(c·ones_like(c(X @ v)), v)"),
         ("(X * X.detach().named('A')).mean()", "A/4"),
         ("(X**2).sum()", "2X"),
@@ -211,11 +211,21 @@ def test_a_formula_holds_as_written(loss, formula):
     assert mg.explain(eval(loss)).chain(X).factors[0].formula == formula
 
 
+def test_an_entrywise_product_of_matrices_does_not_read_as_a_matrix_product():
+    S, B, c = leaf([[1, 2], [3, 5]]), leaf([[0, 1], [1, 4]]), leaf(2)
+    A = S.softmax(1)
+    C = A * (B - S)
+    D = c * (B - C)
+    text = str(mg.explain(D.sum()))
+    assert "∂L/∂S via A = A ⊙ (∂L/∂A − sum((∂L/∂A) ⊙ A, axis=1, keepdims=True))" in text
+    assert "C = A ⊙ v1" in text and "D = c·v2" in text
+
+
 def test_a_sum_within_a_rule_keeps_its_axis():
     X = leaf([[1, 2], [3, 5]])
     text = str(mg.explain(X.amax(1).sum() + X.softmax(1)[0, 0]))
     assert "sum(X = v1[:, None], axis=1, keepdims=True)" in text
-    assert "·v3, axis=1, keepdims=True)" in text
+    assert " ⊙ v3, axis=1, keepdims=True)" in text
 
 
 @pytest.mark.parametrize(

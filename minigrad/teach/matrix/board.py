@@ -38,7 +38,7 @@ class Board:
             return getattr(self, x.action)(x, *x.parts)
         if x.is_Add:
             return self._addition(x)
-        if x.is_Mul or (x.is_Pow and is_negative(x.exp)) or (x.is_Rational and x.q != 1):
+        if x.is_Mul or _is_below(x) or (x.is_Rational and x.q != 1):
             return self._multiplication(x)
         if x.is_Number:
             return self.number(float(x))
@@ -71,11 +71,14 @@ class Board:
         factors = _with_means([*sympy.Mul.make_args(scalar), *sympy.Mul.make_args(array)])
         factors.sort(key=_place_in_product)
         turned = [(k, other) for k, f in enumerate(factors) if (other := _turned(f)) is not None]
+        first, *others = [f for f in factors if f != 1 and not _is_below(f)] or [terms.ONE]
+        if not others and _is_a_difference(first):
+            turned = [(factors.index(first), -first)]  # alone, −(1 − q) is q − 1
         if coefficient < 0 and len(turned) == 1:
             coefficient, factors[turned[0][0]] = -coefficient, turned[0][1]
         top, bottom = _fraction(abs(coefficient))
-        under = [1 / f for f in factors if f.is_Pow and is_negative(f.exp)]
-        above = [f for f in factors if not (f.is_Pow and is_negative(f.exp))]
+        under = [1 / f for f in factors if _is_below(f)]
+        above = [f for f in factors if not _is_below(f)]
         tree = self._factors([top, *above], negative=bool(coefficient < 0))
         if under or bottom != 1:
             return ast.BinOp(tree, ast.Div(), self._factors([bottom, *under]))
@@ -216,6 +219,15 @@ def is_diagonal(x: Expr) -> bool:
     return is_a("arange", rows) and rows == columns and shape_of(matrix) == 2 * x.shape
 
 
+def _is_below(x: Expr) -> bool:
+    """Whether this factor goes under the line of a fraction."""
+    return bool(x.is_Pow and is_negative(x.exp))
+
+
+def _is_a_difference(x: Expr) -> bool:
+    return bool(x.is_Add) and len(set(map(is_negative, x.args))) == 2
+
+
 def _fraction(x: Expr) -> tuple[Expr, Expr]:
     """A third is 1/3, but a fifth is 0.2."""
     is_decimal = not x.is_Rational or x.q > 1000 or (10**30 % x.q == 0 and x.q > 4)
@@ -236,7 +248,7 @@ def _with_means(factors: list[Expr]) -> list[Expr]:
 
 def _turned(x: Expr) -> Expr:
     """−x, if that only takes turning one difference round, and it is not one like 1 − q."""
-    if x.is_Add and len(set(map(is_negative, x.args))) == 2:
+    if _is_a_difference(x):
         return None if any(term.is_number for term in x.args) else -x
     if is_a("product", x):
         others = [_turned(part) for part in x.parts]

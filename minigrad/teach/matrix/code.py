@@ -21,6 +21,17 @@ def _source(template: str, *trees: ast.expr) -> ast.expr:
     return ast.Name(template.format(*map(ast.unparse, trees)))
 
 
+def _negated(tree: ast.expr) -> ast.expr:
+    """−x, where the minus of -a * b cancels."""
+    match tree:
+        case ast.UnaryOp(ast.USub(), operand):
+            return operand
+        case ast.BinOp(left, ast.Mult() | ast.MatMult() | ast.Div() as op, right):
+            if ast.unparse(tree).startswith("-"):
+                return ast.BinOp(_negated(left), op, right)
+    return ast.UnaryOp(ast.USub(), tree)
+
+
 class Code(Board):
     """`lines` grows with each `assign`. `fresh` gives a variable that is not in use."""
 
@@ -67,7 +78,7 @@ class Code(Board):
 
     def function(self, name: str, *arguments: ast.expr) -> ast.expr:
         if name == "sigmoid":
-            below = _source("(1 + np.exp({}))", ast.UnaryOp(ast.USub(), *arguments))
+            below = _source("(1 + np.exp({}))", _negated(*arguments))
             return ast.BinOp(ast.Constant(1), ast.Div(), below)
         if name in ("maximum", "minimum") and len(arguments) > 2:
             return self.function(name, arguments[0], self.function(name, *arguments[1:]))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.notation.formulas import Partial, symbol
+from minigrad.notation.lettering import SPELT
 from minigrad.ops.op import Array
 from minigrad.teach.matrix.board import Board
 from minigrad.teach.matrix.code import Code
@@ -50,7 +51,7 @@ class MatrixForm:
                 " or use fewer rounds"
             )
         everything = (x for value in self.graph.values for x in (value, *value.inputs))
-        self.named = list({x: None for x in everything if x.named})
+        self.named = list({x: None for y in everything for x in y.mentions() if x.named})
         self._taken = {x.name for x in [*self.named, *self.values.given.values(), self.graph.loss]}
         self.labels: dict[Term, str] = {}
         self._choose_letters()
@@ -82,13 +83,15 @@ class MatrixForm:
         return depths[value]
 
     def _free(self, options: Iterable[str]) -> str:
-        taken = set(map(identifier, self._taken))  # so that H₁ does not stand beside the user's H1
+        # H₁ must not stand beside the user's H1, nor σ beside a sigma, which LaTeX sets as σ.
+        taken = {identifier(SPELT.get(name, name)) for name in self._taken}
         self._taken.add(label := next(x for x in options if identifier(x) not in taken))
         return label
 
     def _label(self, term: Term) -> str:
         if term.action == "size" and term not in self.labels:
-            letters = "NMnm" if term.params[1] else "dDkK"
+            length, is_first = term.params
+            letters = "NMnm" if is_first or length in self.values.batches_of_columns else "dDkK"
             self.labels[term] = self._free(itertools.chain(letters, _numbered(letters[0])))
         return self.labels.get(term) or term.label
 

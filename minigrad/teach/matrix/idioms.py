@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops import reductions
+from minigrad.ops import arithmetic, reductions
 from minigrad.ops.families import REDUCTION
 from minigrad.ops.op import Array, Op, Params, Rule
 from minigrad.ops.sigmoids import sigmoid, softplus, tanh
@@ -83,6 +83,15 @@ def as_idiom(value: Quantity, activations: Container[Quantity]) -> tuple[Quantit
                 step = dataclasses.replace(value, op=op, inputs=[x, *others], params=params)
                 return step, steps[:-1]
     return value, []
+
+
+def named_spread(value: Quantity, idiom: Quantity) -> Quantity | None:
+    """The σ of a value that was written as (x − μ)/σ, if it has a name."""
+    if value.op is not arithmetic.div or not value.inputs[1].named:
+        return None
+    x, (above, below) = idiom.inputs[0].array, value.inputs
+    centred = x - x.mean(idiom.params["axis"], keepdims=True)
+    return below if _agree(above.array, centred, 1e-3) else None
 
 
 def _regions(value: Quantity) -> Iterator[tuple[Quantity, list[Quantity]]]:

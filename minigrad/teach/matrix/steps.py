@@ -37,6 +37,7 @@ class Step:
         self.value, self.op, self.params, self.letter = value, value.op, value.params, letter
         self.shape, self.shapes = value.array.shape, [x.array.shape for x in value.inputs]
         self.operands = operands
+        self.spread: Expr = None  # of a standardising step, if the user has a name for its σ
         if self.op in WHOLE_ARRAYS or isinstance(self.op, Variadic):  # these do not broadcast
             self.operands = list(map(filled, operands, self.shapes))
         # The shape that it works on, and the axes that it works along.
@@ -148,6 +149,8 @@ class Step:
             return total(x, shape, axes) / terms.size(shape, *axes)
 
         def spread(x: Expr, eps: Expr) -> Expr:
+            if self.spread is not None:
+                return self.spread
             freedom = terms.size(shape, *axes) - self.params["ddof"]
             return named("σ", sympy.sqrt(total((x - mean(x)) ** 2, shape, axes) / freedom + eps))
 

@@ -37,6 +37,12 @@ class Values:
         self._activations: set[Quantity] = set()
         data = {x for value in graph.values for x in value.inputs if not x.node and x.array.ndim}
         self._batches = {len(x.array) for x in data if len(x.array) > 2}  # 2 is likelier a half
+        pairs = (value.inputs for value in graph.values if value.op is products.matmul)
+        self.batches_of_columns = {
+            X.array.shape[-1]  # as in W @ X, where each example is a column
+            for W, X in pairs
+            if not W.op and X in data and X.named and X.array.shape[-1] > 2
+        }
         wanted = self._needed()
         for value in graph.values:  # in the order made, so that no recursion runs deep
             if value in wanted:
@@ -75,6 +81,8 @@ class Values:
             self.passed_over.update(passed_over)
             self._activations.update([value] if made.op in ACTIVATION else [])
             self.steps[value] = Step(made, self._operands(made), self.letter)
+            if made.op is idioms.standardise and (spread := idioms.named_spread(value, made)):
+                self.steps[value].spread = self.formula(spread)
             with contextlib.suppress(NotImplementedError):
                 return terms.tidied(self.steps[value].definition())
         return None if value.named or value.node else _plain_constant(value.array)
@@ -152,6 +160,10 @@ class Values:
                 sizes |= {rows: n, 2 * rows: 2 * n}
             elif (x.op in LOGARITHM or x.op is logabsdet) and not x.array.ndim and rows > 4:
                 sizes |= {1 / rows: 1 / n, 2 / rows: 2 / n}  # the (N/2) log det Σ of a Gaussian
+        if is_a_sum and len(summed := x.inputs[0].array.shape) == 2:
+            for columns in self.batches_of_columns & {summed[1]}:
+                n = terms.size(summed, 1)
+                sizes = {columns: n, 2 * columns: 2 * n} | sizes
         if x.array.ndim > 1:
             are_scores = x.op is products.matmul and x.inputs[1].op is shapes.permute
             shape = (x.inputs[0] if are_scores else x).array.shape

@@ -129,13 +129,19 @@ class Derivative:
             equation = above - name * below
             is_linear = equation.has(unknown) and not equation.diff(unknown).has(unknown)
             if is_linear and not below.is_number:
-                yield part, -equation.xreplace({unknown: 0}) / equation.diff(unknown)
+                solved = -equation.xreplace({unknown: 0}) / equation.diff(unknown)
+                # Factoring splits exp(a + b) into exp(a)·exp(b), so we look for one of those.
+                pieces = sympy.Mul.make_args(sympy.expand_power_exp(part, deep=False))
+                piece = max(pieces, key=lambda x: len(_free_indices(x)))
+                yield piece, solved / sympy.Mul(*(x for x in pieces if x != piece))
 
     def _shortened(self, expr: Expr) -> Expr:
         expr = algebra.sifted(algebra.factored(expr))
         for old, new in self.rewrites:
             rank = len(_free_indices(old) & set(AXES))
-            places = {x.indices for x in expr.atoms(sympy.Indexed) if len(x.indices) == rank}
+            # The q_n of a row may show only in that row's data, X_ni.
+            leading = (x.indices[:rank] for x in expr.atoms(sympy.Indexed))
+            places = {place for place in leading if len(place) == rank}
             places = {p for p in places if not set(p) & set(algebra.BOUND)} if rank else {()}
             trial = expr
             for place in sorted(places, key=sympy.default_sort_key):

@@ -2,6 +2,7 @@
 
 import argparse
 import runpy
+import traceback
 from pathlib import Path
 
 from marking import ASSIGNMENTS, mark, show
@@ -12,6 +13,10 @@ parser.add_argument("file", type=Path)
 options = parser.parse_args()
 if not options.file.is_file():
     parser.error(f"there is no file {options.file}")
-marks = mark(options.assignment, runpy.run_path(str(options.file)))
+try:
+    names = runpy.run_path(str(options.file))
+except SyntaxError as error:  # our own frames in its traceback would only be in the way
+    raise SystemExit("".join(traceback.format_exception_only(error)).rstrip()) from None
+marks = mark(options.assignment, names)
 show(marks)
 raise SystemExit(marks[-1].status != "right")
