@@ -16,6 +16,7 @@ from records import (
     real,
     record,
     reduced,
+    reductions,
     sampler,
     shaped,
 )
@@ -175,3 +176,113 @@ layer(
     lambda x, kernel_size, **how: windows(x, kernel_size, **how, dilation=(1, 1)).mean(2),
     pooling(),
 )
+
+
+# The layers that load on first use
+
+
+def wide(rng, shape):
+    return rng.uniform(-8, 8, shape)
+
+
+layer("relu6", lambda x: np.clip(x, 0, 6), one(wide))
+layer("hardtanh", lambda x: np.clip(x, -1, 1), one())
+layer("hardsigmoid", lambda x: np.clip(x / 6 + 0.5, 0, 1), one(wide))
+layer("hardswish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), one(wide))
+layer(
+    "selu",
+    lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)),
+    one(),
+)
+layer("mish", lambda x: x * np.tanh(np.logaddexp(0, x)), one())
+layer("prelu", lambda x, w: np.where(x > 0, x, w[:, None] * x), shaped("ncl", "c"))
+layer("glu", lambda x: x[:, :2] * special.expit(x[:, 2:]), one(real, st.just((2, 4))))
+layer("dropout1d", lambda x, p: 0 * x, shaped("ncl", p=st.just(1.0)))
+layer("dropout2d", lambda x, p: 0 * x, shaped("nchw", p=st.just(1.0)))
+layer(
+    "rms_norm",
+    lambda x, normalized_shape, eps: x / np.sqrt(np.mean(x**2, -1, keepdims=True) + eps),
+    one(real, long_axes, normalized_shape=lambda shape: st.just(shape[-1:]), eps=st.just(0.1)),
+)
+layer(
+    "group_norm",
+    lambda x, num_groups, eps: standardized(x.reshape(2, num_groups, -1), 2).reshape(x.shape),
+    one(real, st.just((2, 4, 2)), num_groups=small, eps=st.just(0.1)),
+)
+layer(
+    "instance_norm",
+    lambda x, eps: standardized(x, 2),
+    one(real, st.just((2, 2, 3)), eps=st.just(0.1)),
+)
+layer(
+    "cosine_similarity",
+    lambda a, b: np.sum(a * b, 1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1),
+    shaped("ij", "ij", domains=(positive, positive)),
+)
+
+
+def distance(a, b):
+    return np.linalg.norm(a - b + 1e-6, axis=-1)
+
+
+layer("pairwise_distance", distance, shaped("ij", "ij"))
+layer(
+    "triplet_margin_loss",
+    lambda a, p, n: np.maximum(distance(a, p) - distance(a, n) + 1, 0).mean(),
+    shaped("ij", "ij", "ij"),
+)
+layer(
+    "smooth_l1_loss",
+    lambda x, y, reduction, beta: reduced(special.huber(beta, x - y) / beta, reduction),
+    shaped("ij", "ij", reduction=reductions, beta=st.sampled_from([0.5, 1.0])),
+)
+
+
+def spread(x, w, stride):
+    """Each entry, times its filters, is added onto the output."""
+    sides = [(n - 1) * stride + k for n, k in zip(x.shape[2:], w.shape[2:], strict=True)]
+    out = np.zeros((len(x), w.shape[1], *sides))
+    for at in np.ndindex(x.shape[2:]):
+        window = (slice(i * stride, i * stride + k) for i, k in zip(at, w.shape[2:], strict=True))
+        out[..., *window] += np.tensordot(x[..., *at], w, 1)
+    return out
+
+
+def adapted(reduce):
+    def pool(x, output_size):
+        for axis, n in enumerate(x.shape[2:], 2):
+            edges = np.arange(output_size + 1) * n / output_size
+            spans = [range(int(a), int(np.ceil(b))) for a, b in itertools.pairwise(edges)]
+            x = np.stack([reduce(x.take(span, axis), axis) for span in spans], axis)
+        return x
+
+    return pool
+
+
+def interpolated(x, size, mode):
+    places = (np.arange(size) + 0.5) * x.shape[2] / size - 0.5
+    return np.apply_along_axis(lambda row: np.interp(places, range(len(row)), row), 2, x)
+
+
+def shuffled(x, upscale_factor):
+    out = np.empty((1, 4, 2))
+    for i, j in np.ndindex(2, 2):
+        out[0, i::2, j::2] = x[2 * i + j]
+    return out
+
+
+signals, images = st.just((1, 2, 5)), st.just((1, 1, 4, 3))
+layer("conv_transpose1d", spread, shaped("ncl", "cok", stride=small))
+layer("conv_transpose2d", spread, shaped("nchw", "cojk", stride=small))
+for name, reduce in [("max", np.max), ("avg", np.mean)]:
+    layer(
+        f"{name}_pool1d",
+        lambda x, kernel_size, reduce=reduce: reduce(x[..., :4].reshape(1, 2, 2, 2), -1),
+        one(real, signals, kernel_size=st.just(2)),
+    )
+    layer(f"adaptive_{name}_pool1d", adapted(reduce), one(real, signals, output_size=lengths))
+    layer(f"adaptive_{name}_pool2d", adapted(reduce), one(real, images, output_size=lengths))
+layer(
+    "interpolate", interpolated, one(real, signals, size=st.integers(1, 9), mode=st.just("linear"))
+)
+layer("pixel_shuffle", shuffled, one(real, st.just((4, 2, 1)), upscale_factor=st.just(2)))

@@ -63,6 +63,42 @@ LAYERS = {
     "GRU(3, 4, 2, dropout=1.0)": SEQUENCE,
     **dict.fromkeys(["ReLU()", "LeakyReLU(0.3)", "ELU(2.0)", "GELU()", "GELU('tanh')"], IMAGES),
     **dict.fromkeys(["SiLU()", "Sigmoid()", "Tanh()", "Softmax(1)", "LogSoftmax(-1)"], IMAGES),
+    **dict.fromkeys(["ReLU6()", "SELU()", "Mish()", "Hardsigmoid()", "Hardswish()"], IMAGES),
+    **dict.fromkeys(["Hardtanh(-0.5, 0.2)", "Softplus(2.0)", "LogSigmoid()", "GLU(1)"], IMAGES),
+    **dict.fromkeys(["PReLU()", "PReLU(4)", "Dropout2d(1.0)", "Unflatten(1, (2, -1))"], IMAGES),
+    **dict.fromkeys(["PixelShuffle(2)", "ZeroPad2d((1, 2, 0, 3))", "ReflectionPad2d(2)"], IMAGES),
+    "Dropout1d(1.0)": SEQUENCE,
+    "ConvTranspose1d(4, 6, 3, 2, 1, 1, groups=2)": (4, 5),
+    "ConvTranspose2d(4, 2, 4, 2, 1, bias=False)": IMAGES,
+    "ConvTranspose2d(4, 6, (3, 2), (3, 1), (0, 2), (2, 1), 2, dilation=(1, 2))": IMAGES[1:],
+    "ConvTranspose2d(1, 1, 1, 4, 2, 3)": (1, 2, 2),
+    "MaxPool1d(3, 2, 1, ceil_mode=True)": IMAGES[1:],
+    "AvgPool1d(3, 2, 1, True, False)": IMAGES[2:],
+    "AdaptiveAvgPool1d(4)": IMAGES[1:],
+    "AdaptiveAvgPool2d((None, 8))": IMAGES[1:],
+    "AdaptiveAvgPool2d(1)": IMAGES,
+    "AdaptiveMaxPool1d(1)": IMAGES[2:],
+    "AdaptiveMaxPool2d(3)": IMAGES,
+    "Upsample(scale_factor=2)": IMAGES,
+    "Upsample(scale_factor=(1.7, 0.6))": IMAGES,
+    "Upsample((3, 10), mode='nearest-exact')": IMAGES,
+    "Upsample(4, mode='area')": IMAGES,
+    "Upsample(scale_factor=(1.7, 1.1), mode='bilinear')": IMAGES,
+    "Upsample(scale_factor=1.7, mode='bilinear', recompute_scale_factor=True)": IMAGES,
+    "Upsample((1, 9), mode='bilinear', align_corners=True)": IMAGES,
+    "Upsample(3, mode='trilinear')": (1, *IMAGES),
+    "GroupNorm(2, 4)": IMAGES,
+    "GroupNorm(1, 6, 0.1, affine=False)": IMAGES[2:],
+    "RMSNorm(6)": IMAGES,
+    "RMSNorm((7, 6), 0.1, False)": IMAGES,
+    "InstanceNorm1d(7)": IMAGES[2:],
+    "InstanceNorm2d(4, momentum=0.3, affine=True, track_running_stats=True)": IMAGES,
+    "RNNCell(3, 4, False, 'relu')": (3,),
+    "LSTMCell(3, 4)": (2, 3),
+    "GRUCell(3, 4)": (2, 3),
+    "TransformerEncoderLayer(6, 2, 5, 0.0)": IMAGES[1:],
+    "TransformerEncoderLayer(6, 3, 5, 0.0, 'gelu', norm_first=True, bias=False)": IMAGES[2:],
+    "DataParallel(nn.Linear(6, 2))": IMAGES,
 }
 
 
@@ -105,6 +141,12 @@ def test_layer(code):
 
 def test_a_tie_in_max_pooling_goes_to_the_first():
     assert_same_results(*both("MaxPool2d(2, 1)"), np.ones((1, 3, 3)))
+    assert_same_results(*both("AdaptiveMaxPool2d(2)"), 1 - np.eye(3)[None])
+
+
+@pytest.mark.parametrize("code", ["ReLU6", "Hardtanh", "Hardsigmoid", "Hardswish", "SELU", "PReLU"])
+def test_the_slope_at_a_kink(code):
+    assert_same_results(*both(f"{code}()"), np.array([-3.0, -1, 0, 1, 3, 6]))
 
 
 def test_a_recurrent_layer_takes_its_first_state():
@@ -123,6 +165,9 @@ LOSSES = {
     "MSELoss()": UNIT,
     "L1Loss(reduction='sum')": UNIT,
     "HuberLoss(delta=0.25)": UNIT,
+    "SmoothL1Loss(beta=0.25)": UNIT,
+    "SmoothL1Loss(reduction='sum', beta=0)": UNIT,
+    "CosineSimilarity(0)": UNIT[:, :1],
 }
 
 
@@ -137,6 +182,12 @@ CLASSES += [f"optim.lr_scheduler.{name}" for name in mg.optim.lr_scheduler.__all
 FUNCTIONS = [
     f"nn.{part}.{name}" for part in ("init", "utils") for name in vars(mg.nn)[part].__all__
 ]
+FUNCTIONS += [f"nn.utils.rnn.{name}" for name in mg.nn.utils.rnn.__all__]
+
+OTHER_DEFAULTS = {"nn.Softplus": {"threshold"}}  # a shortcut applies only when asked for
+OTHER_DEFAULTS |= {  # each library's own relu
+    f"nn.Transformer{part}": {"activation"} for part in ("", "EncoderLayer", "DecoderLayer")
+}
 
 
 @pytest.mark.parametrize("name", [*CLASSES, *FUNCTIONS, "utils.data.DataLoader"])
@@ -147,7 +198,8 @@ def test_arguments_have_pytorchs_order_and_defaults(name):
     placed = [[k for k, p in side.items() if p.kind != p.KEYWORD_ONLY] for side in (ours, theirs)]
     public = [key for key in placed[1] if key[0] != "_"]
     assert placed[0] == public[: len(placed[0])]
-    assert {key: p.default for key, p in ours.items()} == {key: theirs[key].default for key in ours}
+    differing = {key for key, p in ours.items() if p.default != theirs[key].default}
+    assert differing == OTHER_DEFAULTS.get(name, set())
 
 
 STARTS = [
@@ -156,6 +208,11 @@ STARTS = [
     "nn.Conv2d(20, 200, 3, groups=2).weight",
     "nn.Embedding(200, 100).weight",
     "nn.LSTM(100, 50).weight_ih_l0",
+    "nn.GRUCell(100, 50).weight_ih",
+    "nn.ConvTranspose2d(20, 200, 3, groups=2).weight",
+    "nn.MultiheadAttention(80, 2).in_proj_weight",
+    "nn.Transformer(40, 2, 1, 1, 400, batch_first=True).decoder.layers[0].linear1.weight",
+    "nn.functional.dropout2d(lib.ones(100, 50, 2, 2), 0.3).sum((2, 3))",
     "nn.init.xavier_uniform_(lib.empty(100, 50, 4), nn.init.calculate_gain('tanh'))",
     "nn.init.xavier_normal_(lib.empty(100, 200))",
     "nn.init.kaiming_uniform_(lib.empty(100, 200), 0.5)",

@@ -123,15 +123,17 @@ class Identity(Module):
         return input
 
 
-class Dropout(Layer):
-    """In training, zeroes each entry with probability p, and scales the rest by 1/(1 − p)."""
-
+class _Dropout(Layer):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         F.dropout((), p, training=False)  # refuses a bad p now
         self.p, self.inplace = p, inplace
 
-    def forward(self, input: TensorLike) -> Tensor:
-        return F.dropout(input, self.p, self.training, self.inplace)
-
     def extra_repr(self) -> str:
         return f"p={self.p}, inplace={self.inplace}"
+
+
+class Dropout(_Dropout):
+    """In training, zeroes each entry with probability p, and scales the rest by 1/(1 − p)."""
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.dropout(input, self.p, self.training, self.inplace)

@@ -1,10 +1,11 @@
 """Normalisation layers."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.lazy import on_first_use
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.modules.basic import blank
@@ -12,6 +13,9 @@ from minigrad.nn.modules.module import Layer
 from minigrad.surface.arguments import sizes
 from minigrad.surface.creation import as_tensor, ones, tensor, zeros
 from minigrad.surface.devices import Device
+
+if not TYPE_CHECKING:  # PyTorch keeps these two at this path
+    __getattr__, __dir__ = on_first_use(globals(), {"GroupNorm": "nn", "RMSNorm": "nn"})
 
 
 class _Norm(Layer):
@@ -48,8 +52,7 @@ class LayerNorm(_Norm):
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
-    _layouts: ClassVar[dict[int, str]]
+class _RunningNorm(_Norm):
     _may_lack = ("num_batches_tracked",)
     running_mean: Tensor | None
     running_var: Tensor | None
@@ -76,6 +79,10 @@ class _BatchNorm(_Norm):
         }.items():
             self.register_buffer(name, start if track_running_stats else None)
         self._create((num_features,), affine, bias, device, dtype)
+
+
+class _BatchNorm(_RunningNorm):
+    _layouts: ClassVar[dict[int, str]]
 
     def forward(self, input: TensorLike) -> Tensor:
         x = as_tensor(input)

@@ -1,0 +1,230 @@
+"""The encoder and decoder of "Attention is all you need", without embeddings or positions."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+from minigrad.engine.tensor import Tensor
+from minigrad.nn import functional as F
+from minigrad.nn import init
+from minigrad.nn.modules.attention import Mask, MultiheadAttention
+from minigrad.nn.modules.basic import Dropout, Linear
+from minigrad.nn.modules.containers import ModuleList
+from minigrad.nn.modules.module import Module
+from minigrad.nn.modules.normalization import LayerNorm
+from minigrad.surface.creation import full
+from minigrad.surface.devices import Device
+
+Activation: TypeAlias = str | Callable[[Tensor], Tensor]
+
+
+class _Block(Module):
+    _attentions: ClassVar[tuple[str, ...]]
+    self_attn: MultiheadAttention
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: Activation = F.relu,
+        layer_norm_eps: float = 1e-05,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        if isinstance(activation, str) and activation not in ("relu", "gelu"):
+            raise ValueError(f'activation must be "relu", "gelu" or a function, not {activation!r}')
+        shared: Any = {"bias": bias, "device": device, "dtype": dtype}
+        for name in self._attentions:
+            heads = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared)
+            self.add_module(name, heads)
+        self.linear1 = Linear(d_model, dim_feedforward, **shared)
+        self.dropout = Dropout(dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, **shared)
+        for k in range(1, len(self._attentions) + 2):
+            self.add_module(f"norm{k}", LayerNorm(d_model, layer_norm_eps, **shared))
+            self.add_module(f"dropout{k}", Dropout(dropout))
+        self.norm_first = norm_first
+        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+
+    def _add(self, k: int, x: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:
+        """x + part(x), with the kth norm before or after it."""
+        norm, dropout = getattr(self, f"norm{k}"), getattr(self, f"dropout{k}")
+        return x + dropout(part(norm(x))) if self.norm_first else norm(x + dropout(part(x)))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+
+
+def _attending(
+    attention: Module, memory: Tensor | None, mask: Mask, padding: Mask, is_causal: bool
+) -> Callable[[Tensor], Tensor]:
+    """The part that attends to the memory, or with none, to its own input."""
+
+    def part(x: Tensor) -> Tensor:
+        source = x if memory is None else memory
+        masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": is_causal}
+        return attention(x, source, source, need_weights=False, **masks)[0]
+
+    return part
+
+
+class TransformerEncoderLayer(_Block):
+    """Self-attention and then a two-layer network, each added to its input and normalised."""
+
+    _attentions = ("self_attn",)
+
+    def forward(
+        self,
+        src: Tensor,
+        src_mask: Mask = None,
+        src_key_padding_mask: Mask = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        attend = _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
+        return self._add(2, self._add(1, src, attend), self._feed_forward)
+
+
+class TransformerDecoderLayer(_Block):
+    """An encoder layer, with attention to the encoder's output (`memory`) between its two parts."""
+
+    _attentions = ("self_attn", "multihead_attn")
+    multihead_attn: MultiheadAttention
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Mask = None,
+        memory_mask: Mask = None,
+        tgt_key_padding_mask: Mask = None,
+        memory_key_padding_mask: Mask = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
+        across = memory_mask, memory_key_padding_mask, memory_is_causal
+        x = self._add(1, tgt, _attending(self.self_attn, None, *own))
+        x = self._add(2, x, _attending(self.multihead_attn, memory, *across))
+        return self._add(3, x, self._feed_forward)
+
+
+class TransformerEncoder(Module):
+    """Copies of one layer in turn, and then `norm`. The last two arguments only choose speed."""
+
+    def __init__(
+        self,
+        encoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,
+        mask_check: bool = True,
+    ) -> None:
+        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(
+        self,
+        src: Tensor,
+        mask: Mask = None,
+        src_key_padding_mask: Mask = None,
+        is_causal: bool | None = None,
+    ) -> Tensor:
+        masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
+        for layer in self.layers:
+            src = layer(src, **masks, is_causal=bool(is_causal))
+        return src if self.norm is None else self.norm(src)
+
+
+class TransformerDecoder(Module):
+    """Copies of one layer in turn, and then `norm`."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        self.layers = ModuleList(copy.deepcopy(decoder_layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Mask = None,
+        memory_mask: Mask = None,
+        tgt_key_padding_mask: Mask = None,
+        memory_key_padding_mask: Mask = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        for layer in self.layers:
+            tgt = layer(tgt, memory, *masks, bool(tgt_is_causal), memory_is_causal)
+        return tgt if self.norm is None else self.norm(tgt)
+
+
+class Transformer(Module):
+    """An encoder, and a decoder that attends to its output."""
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: Activation = F.relu,
+        custom_encoder: Module | None = None,
+        custom_decoder: Module | None = None,
+        layer_norm_eps: float = 1e-05,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        block = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
+        how = batch_first, norm_first, bias, device, dtype
+        norm = functools.partial(LayerNorm, d_model, layer_norm_eps, True, bias, device, dtype)
+        encoder, decoder = custom_encoder, custom_decoder
+        if encoder is None:
+            encoder = TransformerEncoder(
+                TransformerEncoderLayer(*block, *how), num_encoder_layers, norm()
+            )
+        if decoder is None:
+            decoder = TransformerDecoder(
+                TransformerDecoderLayer(*block, *how), num_decoder_layers, norm()
+            )
+        self.encoder, self.decoder = encoder, decoder
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        for matrix in (p for p in self.parameters() if p.ndim > 1):
+            init.xavier_uniform_(matrix)
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Mask = None,
+        tgt_mask: Mask = None,
+        memory_mask: Mask = None,
+        src_key_padding_mask: Mask = None,
+        tgt_key_padding_mask: Mask = None,
+        memory_key_padding_mask: Mask = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        return self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
+
+    @staticmethod
+    def generate_square_subsequent_mask(
+        sz: int, device: Device = None, dtype: Any = None
+    ) -> Tensor:
+        """The causal mask: −∞ above the diagonal, and 0 elsewhere."""
+        return full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)
