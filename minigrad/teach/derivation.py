@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from minigrad.teach.matrix.form import MatrixForm
     from minigrad.teach.symbolic.derivative import Derivative
 
-SECONDS = 8  # for both forms, of which the first may take half
+SECONDS = 8  # for both forms, of which the first may take three quarters
 WIDEST_ENTRY = 160  # characters in a formula that is printed beside a matrix form
 TOO_WIDE = "This is too long for a board. The field result holds it."
 T = TypeVar("T")
@@ -115,7 +115,7 @@ def derive(loss: Tensor, w: Tensor, *, limit: int = 100) -> Derivation:
     working = Working(graph)
     if not np.isfinite(working.grads[by]).all() or not by.array.size:
         raise ValueError(f"autodiff has no finite gradient for {by.name} to check a formula by")
-    matrix = _or_the_reason(start + SECONDS / 2, lambda: MatrixForm(working, by, path))
+    matrix = _or_the_reason(start + 0.75 * SECONDS, lambda: MatrixForm(working, by, path))
     index = _or_the_reason(start + SECONDS, lambda: Derivative(working, by, path, limit))
     if isinstance(matrix, str) and isinstance(index, str):
         raise NotImplementedError(matrix if matrix == index else f"{matrix}.\n{index}")

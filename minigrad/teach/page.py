@@ -136,7 +136,7 @@ class Writer:
                 _fold(summary, grid) if brief else f'<span class="mg-size">{summary}</span>{grid}'
             )
         printer = Gapped()
-        written = html.escape(printer(part))
+        written = _unbroken(html.escape(printer(part)))
         written = re.sub("\0(.*?)\0", lambda gap: drawn(printer.small[int(gap[1])]), written)
         large = "".join(self.grids.place(array, folded=True) for array in printer.large)
         return _fold(written, large) if large else written
@@ -156,6 +156,11 @@ class Gapped(Text):
             self.small.append(node.array)
             return f"\0{len(self.small) - 1}\0", ATOM
         return super().Numbers(node)
+
+
+def _unbroken(written: str) -> str:
+    """A browser would start a new line at the slash of ∂L/∂w."""
+    return written.replace("/∂", '<span class="mg-whole">/∂</span>')
 
 
 def _is_grid(part: ast.expr) -> bool:

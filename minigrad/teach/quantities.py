@@ -26,6 +26,7 @@ from minigrad.ops.op import Array, Elementwise, Op
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 MOST_MENTIONS, MOST_UNNAMED_STEPS = 8, 4  # in a constant that is written out
+MASK = "a mask: 1 where a condition holds, and 0 elsewhere"
 
 
 @dataclass(eq=False, repr=False)
@@ -133,7 +134,7 @@ class Graph:
         ):
             return f"taken from {whole}"
         if (source or array).dtype.kind == "b":
-            return "a mask: 1 where a condition holds, and 0 elsewhere"
+            return MASK
         if user.op is losses.cross_entropy and user.inputs:
             return "the class labels"
         if user.op is arithmetic.sub and user.inputs and _is_maximum(array, user.inputs[0].array):

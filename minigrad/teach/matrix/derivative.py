@@ -1,6 +1,6 @@
 """The backward pass on whole arrays, with a δ for each layer."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import sympy
@@ -13,6 +13,8 @@ from minigrad.teach.matrix.terms import Name, Term, names_in, shape_of, split, w
 from minigrad.teach.matrix.values import MOST_WEIGHT, Values
 from minigrad.teach.quantities import Quantity
 from minigrad.teach.symbolic.vocabulary import Expr
+
+LINE_WEIGHT = 1  # a line costs this much to read, beyond its formula
 
 
 class Derivative:
@@ -58,12 +60,17 @@ class Derivative:
 
     def has_layers(self) -> bool:
         """Whether the δs are worth keeping: they pass an activation, or save writing."""
-        formulas = [self.result, *(delta.definition for delta in self.deltas)]
-        uses = Counter(name for formula in formulas for name in names_in(formula))
+        lengths: dict[Name, int] = {}  # of each δ, if it were written out
+
+        def written_out(formula: Expr) -> int:
+            return weight(formula) + sum(lengths.get(name, 1) - 1 for name in names_in(formula))
+
         for delta in self.deltas:
             follows_another = not self.deltas.keys().isdisjoint(names_in(delta.definition))
             if follows_another and not isinstance(split(delta.definition)[1], Term):
                 return True
-            if weight(delta.definition) > (1 if uses[delta] > 1 else MOST_WEIGHT):
+            if weight(delta.definition) > MOST_WEIGHT:
                 return True
-        return False
+            lengths[delta] = written_out(delta.definition)
+        lines = sum(weight(delta.definition) + LINE_WEIGHT for delta in self.deltas)
+        return written_out(self.result) > weight(self.result) + lines

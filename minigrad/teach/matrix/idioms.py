@@ -19,6 +19,7 @@ from minigrad.ops.softmax import logsumexp, softmax
 from minigrad.teach.quantities import Quantity
 
 MOST_STEPS = 14  # in one idiom
+FAR = 100  # from 0, where a clamp shows, but exp does not yet overflow
 
 
 def _standardise(x: Array, eps: Array, axis: Any, ddof: int) -> Array:
@@ -68,28 +69,31 @@ def as_idiom(value: Quantity, activations: Container[Quantity]) -> tuple[Quantit
             continue
         if any(y in activations and not _agree(y.array, value.array, 1e-6) for y in steps[:-1]):
             continue  # 1 − q is to stay 1 − q, and not become σ(−z)
-        trial = np.random.default_rng(0).normal(size=x.array.shape)
+        near = np.random.default_rng(0).normal(size=x.array.shape)
+        far = near + FAR * np.sign(near)
         try:
-            found = _replayed(steps, x, trial)
+            trials = [(trial, _replayed(steps, x, trial)) for trial in (near, far, -far)]
         except (ValueError, TypeError):
             continue
         for op, others, params in _candidates(x, value, constants):
             if any(_has_a_name(c, x) and c not in others for c in constants):
                 continue  # a temperature that happens to be 1 must stay in the formula
             arrays = [c.array for c in others]
-            if _agree(op(trial, *arrays, **params), found, 1e-9) and _agree(
-                op(x.array, *arrays, **params), value.array, 1e-3
-            ):
+            alike = all(_agree(op(a, *arrays, **params), found, 1e-9) for a, found in trials)
+            if alike and _agree(op(x.array, *arrays, **params), value.array, 1e-3):
                 step = dataclasses.replace(value, op=op, inputs=[x, *others], params=params)
                 return step, steps[:-1]
     return value, []
 
 
 def named_spread(value: Quantity, idiom: Quantity) -> Quantity | None:
-    """The σ of a value that was written as (x − μ)/σ, if it has a name."""
-    if value.op is not arithmetic.div or not value.inputs[1].named:
+    """The σ of a value that was written as (x − μ)/σ, if it or its variance has a name."""
+    if value.op is not arithmetic.div:
         return None
     x, (above, below) = idiom.inputs[0].array, value.inputs
+    inside = [y for step in below.inputs for y in (step, *step.inputs)]  # as in sqrt(var + eps)
+    if not any(y.named and y.node and y.array.shape == below.array.shape for y in (below, *inside)):
+        return None
     centred = x - x.mean(idiom.params["axis"], keepdims=True)
     return below if _agree(above.array, centred, 1e-3) else None
 

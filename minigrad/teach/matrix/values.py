@@ -1,12 +1,15 @@
 """Each value of the graph as a formula, with a letter for those that a textbook would name."""
 
 import contextlib
+import inspect
 import math
 from collections.abc import Collection
 
 import numpy as np
 import sympy
 
+from minigrad.nn.calls import calls_of
+from minigrad.nn.functional import elu, leaky_relu
 from minigrad.ops import arithmetic, logic, products, shapes
 from minigrad.ops.families import ACTIVATION, LOGARITHM, PROBABILITY, REDUCTION
 from minigrad.ops.linalg import logabsdet
@@ -16,11 +19,12 @@ from minigrad.ops.softmax import softmax
 from minigrad.teach.matrix import idioms, terms
 from minigrad.teach.matrix.steps import PRODUCTS, Step
 from minigrad.teach.matrix.terms import Name, Term, shape_of
-from minigrad.teach.quantities import Graph, Quantity
+from minigrad.teach.quantities import MASK, Graph, Quantity
 from minigrad.teach.symbolic.vocabulary import Expr, exact
 
 MOST_WEIGHT = 10  # a longer formula gets a letter
 MOST_VALUES = 1000  # to be written out, whether on the way from w or not
+SPLIT_AT_ZERO = [inspect.unwrap(layer) for layer in (elu, leaky_relu)]  # where(x > 0, x, …)
 
 
 class Values:
@@ -82,10 +86,14 @@ class Values:
             self._activations.update([value] if made.op in ACTIVATION else [])
             self.steps[value] = Step(made, self._operands(made), self.letter)
             if made.op is idioms.standardise and (spread := idioms.named_spread(value, made)):
-                self.steps[value].spread = self.formula(spread)
+                sigma = self.formula(spread)
+                self.steps[value].spread = sigma if spread.named else self.letter("σ", sigma)
             with contextlib.suppress(NotImplementedError):
                 return terms.tidied(self.steps[value].definition())
-        return None if value.named or value.node else _plain_constant(value.array)
+        if value.named or value.node:
+            return None
+        by_chance = value.about == MASK and len(np.unique(value.array)) == 1
+        return None if by_chance else _plain_constant(value.array)
 
     def _letter_for(self, value: Quantity) -> str:
         """What a textbook would call it, if anything."""
@@ -139,11 +147,10 @@ class Values:
                 if operands[k].is_Rational and operands[k] != 0:
                     power = 1 if value.op is arithmetic.div else -1
                     operands[k] = self._as_size(operands[k] ** power, other) ** power
-        if value.op is logic.where and not first.named:
-            for x, formula in zip(value.inputs[1:], operands[1:], strict=True):
-                if x.node and np.array_equal(first.array, x.array > 0):
-                    operands[0] = sympy.Heaviside(formula, 0)
-                    break
+        # The graph keeps no comparison, and the user's mask may equal x > 0 only by chance.
+        calls = calls_of(value.node) if value.node else []
+        if value.op is logic.where and any(call.kind in SPLIT_AT_ZERO for call in calls):
+            operands[0] = sympy.Heaviside(operands[1], 0)
         return operands
 
     def _as_size(self, divisor: Expr, x: Quantity) -> Expr:
