@@ -9,7 +9,7 @@ from typing import Any
 
 MODULES = [
     "", ".autograd", ".info", ".linalg", ".nn", ".nn.functional", ".nn.init", ".nn.utils", ".optim",
-    ".optim.lr_scheduler", ".utils.data", ".cuda", ".testing",
+    ".optim.lr_scheduler", ".utils.data", ".distributions", ".cuda", ".testing",
 ]  # fmt: skip
 
 

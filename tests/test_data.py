@@ -1,6 +1,10 @@
+import inspect
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT, assert_close
 
 import minigrad as mg
 from minigrad.utils.data import DataLoader, Dataset, TensorDataset, random_split
@@ -90,3 +94,55 @@ def test_a_dataset_that_fetches_whole_batches_is_asked_for_them():
     assert [x.tolist() for x in data.DataLoader(dataset, 3)] == [[0, 10, 20], [30, 40]]
     subset = data.Subset(data.Subset(dataset, [4, 3, 2]), [2, 0])
     assert list(data.DataLoader(subset, 2, collate_fn=tuple)) == [(20, 40)]
+
+
+def test_a_released_loader_still_opens():
+    loader = pickle.loads((ROOT / "tests/saved/loader-format-1.pickle").read_bytes())
+    assert (labels(loader), len(loader)) == ([[1, 3], [2]], 2)
+
+
+def plain(x):
+    return list(map(plain, x)) if isinstance(x, list | tuple) else np.asarray(x).tolist()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda d, rows: d.DataLoader(rows + d.Subset(rows, [4, 0]), 3),
+        lambda d, rows: [d.ConcatDataset([rows, [], rows])[k] for k in (-10, -1, 4, 5)],
+        lambda d, rows: d.DataLoader(rows, batch_sampler=[[3], [0, -1]]),
+        lambda d, rows: d.DataLoader(rows, None, sampler=d.BatchSampler(range(5), 2, False)),
+        lambda d, rows: d.DataLoader(rows, 2, sampler=d.SequentialSampler("abc"), drop_last=True),
+        lambda d, rows: [len(d.DataLoader(rows, 2).sampler), len(d.RandomSampler(rows, True, 7))],
+        lambda d, rows: sorted(d.dataloader.DataLoader(range(5), None, True)),
+        lambda d, rows: sorted(d.sampler.SubsetRandomSampler([7, 3, 9])),
+        lambda d, rows: sorted(d.RandomSampler(rows, num_samples=10)),
+        lambda d, rows: sorted(d.WeightedRandomSampler([1, 0, 5], 2, replacement=False)),
+    ],
+)
+def test_samplers_and_datasets_are_pytorchs(make):
+    def results(lib):
+        rows = lib.utils.data.dataset.TensorDataset(lib.arange(5) / 2, lib.arange(5))
+        return [plain(x) for x in make(lib.utils.data, rows)]
+
+    assert results(mg) == results(pytest.importorskip("torch"))
+
+
+@pytest.mark.parametrize("name", ["DataLoader", *(x for x in mg.utils.data.__all__ if "Sam" in x)])
+def test_signatures_are_pytorchs(name):
+    def signature(lib):
+        found = inspect.signature(getattr(lib.utils.data, name)).parameters.values()
+        return [(p.name, p.kind, p.default) for p in found]
+
+    assert signature(mg) == signature(pytest.importorskip("torch"))
+
+
+def test_samplers_draw_in_proportion():
+    weighted = mg.utils.data.WeightedRandomSampler([1, 0, 3], 4000)
+    assert_close(np.bincount(list(weighted)), [1000, 0, 3000], 0.1)
+    assert_close(np.bincount(list(mg.utils.data.RandomSampler("ab", True, 4000))), [2000] * 2, 0.1)
+
+
+def test_workers_and_pinning_change_no_batch():
+    speed = {"num_workers": 2, "pin_memory": True, "worker_init_fn": print, "prefetch_factor": 2}
+    assert labels(DataLoader(NUMBERS, 4, **speed)) == labels(DataLoader(NUMBERS, 4))

@@ -218,7 +218,7 @@ def test_a_compiled_function_sees_an_outer_distribution_change(way):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Normal(0, [1, 0]), "scale must be above 0, but holds 0.0 at position 1"),
+        (lambda: Normal(0, [1, 0]), "scale must be above 0, but holds 0 at position 1"),
         (lambda: Normal(0, 1).log_prob(math.nan), "value must be a number"),
         (lambda: Bernoulli(), "either probs or logits"),
         (lambda: Bernoulli(1.5), "from 0 to 1"),

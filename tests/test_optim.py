@@ -7,7 +7,7 @@ from helpers import assert_close, leaf
 import minigrad as mg
 from minigrad import optim
 
-ALL = [optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop]
+ALL = [optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop, optim.Adagrad, optim.Adadelta]
 
 
 def step(optimizer, w):
@@ -72,6 +72,14 @@ def test_a_state_that_does_not_fit_changes_nothing(other, message):
     ("make", "message"),
     [
         (lambda: optim.SGD(mg.nn.Linear(1, 1)), r"model.parameters\(\)"),
+        (lambda: optim.Adam([leaf(1.0)], differentiable=True), "differentiable"),
+        (lambda: optim.Adam([leaf(1.0)], momentum=0.9), "unexpected keyword argument 'momentum'"),
+        (lambda: optim.Adadelta([leaf(1.0)], rho=2), "rho"),
+        (lambda: optim.LBFGS([{"params": [leaf(1.0)]} for _ in "ab"]), "only one group"),
+        (lambda: optim.LBFGS([leaf(1.0)], line_search_fn="wolfe"), "strong_wolfe"),
+        (lambda: optim.lr_scheduler.OneCycleLR(optim.SGD([leaf(1.0)]), 1), "total_steps"),
+        (lambda: optim.lr_scheduler.OneCycleLR(optim.Adagrad([leaf(1.0)]), 1, 9), "no momentum"),
+        (lambda: optim.lr_scheduler.LinearLR(optim.SGD([leaf(1.0)]), 0), "start_factor"),
         (lambda: optim.SGD([]), "no parameters"),
         (lambda: optim.SGD([leaf(1.0) * 2]), "computed from other tensors"),
         (lambda: optim.SGD([leaf(1.0)], -1), "lr cannot be -1"),
@@ -132,6 +140,8 @@ def test_adam_on_float16():
         ("SGD", {"lr": 1e-8, "momentum": 0.9}),
         ("Adam", {"amsgrad": True}),
         ("AdamW", {}),
+        ("Adagrad", {}),
+        ("Adadelta", {}),
         ("RMSprop", {"centered": True, "momentum": 0.5}),
     ],
 )
@@ -159,6 +169,10 @@ SCHEDULES = [
     lambda lib, optimizer, **more: lib.StepLR(optimizer, 2, 0.5, **more),
     lambda lib, optimizer, **more: lib.CosineAnnealingLR(optimizer, 7, 0.01, **more),
     lambda lib, optimizer, **more: lib.LambdaLR(optimizer, lambda t: (t + 1) / 10, **more),
+    lambda lib, optimizer, **more: lib.ExponentialLR(optimizer, 0.5, **more),
+    lambda lib, optimizer, **more: lib.MultiStepLR(optimizer, [5, 2, 2], 0.5, **more),
+    lambda lib, optimizer, **more: lib.LinearLR(optimizer, 0.1, 0.9, 6, **more),
+    lambda lib, optimizer, **more: lib.OneCycleLR(optimizer, 2, 20, **more),
 ]
 
 

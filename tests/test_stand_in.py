@@ -87,6 +87,8 @@ def test_a_missing_script_is_named(capsys):
         ("hub.load", "no pickled"),
         *((f"{module}igamma", "docs/pytorch.md") for module in ("", "nn.", "nn.functional.")),
         *((f"{module}.igamma", "docs/pytorch.md") for module in ("linalg", "optim", "utils.data")),
+        *((f"{module}.igamma", "docs/pytorch.md") for module in ("utils", "distributions")),
+        ("optim.lr_scheduler.CyclicLR", "docs/pytorch.md"),
     ],
 )
 def test_what_stays_out_says_so_and_hasattr_is_false(path, said):

@@ -12,9 +12,10 @@ from minigrad.surface.creation import as_tensor
 
 
 def one_of(probs: TensorLike | None, logits: TensorLike | None) -> Tensor:
-    if (probs is None) == (logits is None):
+    given = [x for x in (probs, logits) if x is not None]
+    if len(given) != 1:
         raise ValueError("give either probs or logits, and not both")
-    return as_tensor(logits if probs is None else probs)._floats()
+    return as_tensor(given[0])._floats()
 
 
 def log_of(p: Tensor) -> Tensor:

@@ -32,6 +32,9 @@ class Tracing(Protocol):
     def stepping(self, optimizer: Any, update: Any) -> Any:
         """The optimizer is about to step. Returns the update that it should use."""
 
+    def give_up(self, reason: str) -> None:
+        """No trace would be right, so the function is to run uncompiled."""
+
 
 def about_to_change(tensor: Tensor) -> None:
     if tracer := mode.get().tracer:

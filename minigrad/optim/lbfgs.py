@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.mode import enable_grad
+from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor
-from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.ops.op import Array
 from minigrad.optim.line_search import Point, strong_wolfe
 from minigrad.optim.optimizer import Optimizer, Params
@@ -55,7 +54,8 @@ class LBFGS(Optimizer):
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
         """`closure` zeroes the gradients, calls backward and returns the loss. Gives the first."""
-        refuse_if_tracing("LBFGS's choice of steps", "Compile the closure, and step outside")
+        if tracer := mode.get().tracer:
+            tracer.give_up("steps an LBFGS, which branches on the loss (compile only the closure)")
         params = self._groups[0]["params"]
         before, state = list(map(array_of, params)), {**FRESH, **self._state[params[0]]}
         try:
@@ -69,7 +69,8 @@ class LBFGS(Optimizer):
 
     def _descend(self, closure: Any, state: State, params: list[Tensor], **group: Any) -> Any:
         lr, tiny = float(group["lr"]), group["tolerance_change"]
-        last_eval, losses = state["func_evals"] + group["max_eval"], []
+        last_eval = state["func_evals"] + group["max_eval"]
+        losses: list[Any] = []  # only the first is kept
 
         def evaluate() -> tuple[float, Array]:
             if (loss := closure()) is None:

@@ -163,6 +163,9 @@ class Tracer(Watcher):
         self.uses_optimizer(optimizer, settings=False)
         return self.optimizers[id(optimizer)].traced(update, self)
 
+    def give_up(self, reason: str) -> None:
+        raise Uncompilable(reason)
+
     def restore(self) -> None:
         """Put back all that the trace has changed."""
         self.frames.clear()

@@ -80,7 +80,7 @@ class ElementwiseMaths:
 
     def fmod(self: Tensor, other: TensorLike) -> Tensor:
         """The remainder that has the sign of self."""
-        size = self._as_operand(other).abs()
+        size = abs(other if isinstance(other, int) else self._as_operand(other))
         return (self % size).where(self >= 0, -(-self % size))
 
     def reciprocal(self: Tensor) -> Tensor:

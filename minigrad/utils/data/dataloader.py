@@ -10,14 +10,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.surface.creation import as_tensor
 from minigrad.surface.functions import stack
 from minigrad.surface.generator import Generator
-from minigrad.utils.data.dataset import (
-    Item,
-    IterableDataset,
-    Subset,
-    TensorDataset,
-    _by_position,
-    _numeric,
-)
+from minigrad.utils.data.dataset import Item, Subset, TensorDataset, _by_position, _numeric
 from minigrad.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
 
@@ -36,10 +29,6 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, int | float) and not isinstance(first, np.generic):
         return as_tensor(list(batch))
     return stack(list(map(_numeric, batch)))
-
-
-def get_worker_info() -> None:
-    """None, as in PyTorch's main process: there are no workers."""
 
 
 class DataLoader(Generic[Item]):
@@ -81,15 +70,7 @@ class DataLoader(Generic[Item]):
             raise ValueError("drop_last needs a batch_size")
         if num_workers < 0:
             raise ValueError(f"num_workers must be at least 0, not {num_workers}")
-        if isinstance(dataset, IterableDataset):
-            if is_ordered or batch_sampler is not None:
-                raise ValueError("an IterableDataset sets its own order: drop shuffle and samplers")
-            if num_workers > 1:
-                raise ValueError(
-                    f"num_workers={num_workers} would read as many copies of an IterableDataset,"
-                    " and minigrad reads one; pass num_workers=0"
-                )
-        elif not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+        if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
             raise TypeError(
                 f"a dataset needs __len__ and __getitem__, and {describe(dataset)} lacks one"
             )
@@ -123,45 +104,38 @@ class DataLoader(Generic[Item]):
         return BatchSampler(self.sampler, self.batch_size, self.drop_last)
 
     def _keys(self) -> Any:
-        """What is fetched for each turn. A stream has no indices, so its samples stand in."""
-        if self._batch_sampler is not None:
-            return self._batch_sampler
-        keys = self.dataset if isinstance(self.dataset, IterableDataset) else self.sampler
-        return (
-            keys if self.batch_size is None else BatchSampler(keys, self.batch_size, self.drop_last)
-        )
+        """What is fetched for each turn: a list of indices, or one."""
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
         return len(self._keys())
 
     def __iter__(self) -> Iterator[Any]:
-        dataset, is_batched = self.dataset, self.batch_sampler is not None
-        collate = self.collate_fn or (default_collate if is_batched else _as_tensors)
-        if isinstance(dataset, IterableDataset):
-            yield from map(collate, self._keys())
-        elif not is_batched:
-            yield from (collate(dataset[key]) for key in self._keys())
-        else:
-            rows = None  # of the dataset beneath any Subsets
-            while type(dataset).__getitem__ is Subset.__getitem__ and not _fetches_batches(dataset):
-                indices = np.asarray(dataset.indices, np.int64)
-                dataset, rows = dataset.dataset, indices if rows is None else indices[rows]
-            for keys in self._keys():
-                yield self._batch(dataset, keys if rows is None else rows[_indices(keys)].tolist())
+        dataset = self.dataset
+        if self.batch_sampler is None:
+            return ((self.collate_fn or _as_tensors)(dataset[key]) for key in self.sampler)
+        batches, rows = self.batch_sampler, None  # rows are of the dataset beneath any Subsets
+        while type(dataset).__getitem__ is Subset.__getitem__ and not _fetches_batches(dataset):
+            indices = np.asarray(dataset.indices, np.int64)
+            dataset, rows = dataset.dataset, indices if rows is None else indices[rows]
+        if rows is not None:
+            batches = (rows[_indices(keys)] for keys in batches)
+        return (self._batch(dataset, keys) for keys in batches)
 
-    def _batch(self, dataset: Any, keys: Sequence[Any]) -> Any:
-        if _fetches_batches(dataset):
-            return (self.collate_fn or default_collate)(dataset.__getitems__(keys))
-        if self.collate_fn is None:
+    def _batch(self, dataset: Any, keys: Any) -> Any:
+        if self.collate_fn is None and not _fetches_batches(dataset):
             if type(dataset).__getitem__ is TensorDataset.__getitem__:
                 return list(dataset[as_tensor(_indices(keys))])
             if isinstance(dataset, Tensor | np.ndarray):
                 return as_tensor(dataset[_indices(keys)])
+        keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
+        if _fetches_batches(dataset):
+            return (self.collate_fn or default_collate)(dataset.__getitems__(keys))
         return (self.collate_fn or default_collate)([dataset[key] for key in keys])
 
 
 def _indices(keys: Iterable[Any]) -> Any:
-    return np.fromiter(keys, np.int64)
+    return keys if isinstance(keys, np.ndarray) else np.fromiter(keys, np.int64)
 
 
 def _as_tensors(sample: Any) -> Any:

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -27,13 +27,6 @@ class Dataset(Generic[Item]):
 
     def __add__(self, other: "Dataset[Any]") -> "Dataset[Any]":
         return ConcatDataset([self, other])
-
-
-class IterableDataset(Dataset[Item]):
-    """Subclass this with `__iter__`, for samples that come as a stream."""
-
-    def __iter__(self) -> Iterator[Item]:
-        raise NotImplementedError(f"{type(self).__name__} has no __iter__ method")
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
@@ -73,8 +66,8 @@ class ConcatDataset(Dataset[Any]):
 
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(map(_by_position, datasets))
-        if not self.datasets or any(isinstance(x, IterableDataset) for x in self.datasets):
-            raise ValueError("ConcatDataset needs one or more datasets, and none may be a stream")
+        if not self.datasets:
+            raise ValueError("ConcatDataset needs one or more datasets")
         self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
 
     def __getitem__(self, index: Any) -> Any:

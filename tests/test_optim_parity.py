@@ -1,0 +1,167 @@
+"""The optimizers and schedules that load on first use, held to PyTorch's trajectories."""
+
+import inspect
+import io
+
+import numpy as np
+import pytest
+from helpers import assert_close, leaf
+
+import minigrad as mg
+from minigrad import nn, optim
+
+START = [np.array([-1.2, 1.0, 0.5]), np.array(0.3)]
+OPTIMIZERS = [
+    ("Adagrad", {}),
+    ("Adagrad", {"lr_decay": 0.1, "weight_decay": 0.2, "initial_accumulator_value": 3}),
+    ("Adadelta", {"foreach": False}),
+    ("Adadelta", {"rho": 0.5, "eps": 1e-3, "weight_decay": 0.2, "maximize": True}),
+    ("AdamW", {"fused": True}),
+    ("LBFGS", {"lr": 0.1, "max_iter": 3}),
+    ("LBFGS", {"max_iter": 4, "history_size": 2, "line_search_fn": "strong_wolfe"}),
+    ("LBFGS", {"lr": 30, "max_iter": 3, "max_eval": 20, "line_search_fn": "strong_wolfe"}),
+    ("LBFGS", {"lr": 0.01, "max_iter": 3, "max_eval": 20, "line_search_fn": "strong_wolfe"}),
+]
+
+
+class Run:
+    """Descends Rosenbrock's valley."""
+
+    def __init__(self, lib, name, settings, start=START):
+        self.params = [lib.tensor(x, requires_grad=True) for x in start]
+        self.optimizer = getattr(lib.optim, name)(self.params, **settings)
+
+    def closure(self):
+        self.optimizer.zero_grad()
+        w, b = self.params
+        loss = (10 * (w[1:] - w[:-1] ** 2) ** 2 + (1 - w[:-1]) ** 2).sum() + (b - w[0]) ** 2
+        loss.backward()
+        return loss
+
+    def step(self):
+        return self.optimizer.step(self.closure)
+
+    def place(self):
+        return [p.detach().numpy().copy() for p in self.params]
+
+    def path(self, count, step=None):
+        return [np.hstack([(step or self.step)().item(), *self.place()]) for _ in range(count)]
+
+
+def as_pytorchs(x, torch):
+    if isinstance(x, dict):
+        return {key: as_pytorchs(y, torch) for key, y in x.items()}
+    if isinstance(x, list):
+        return [as_pytorchs(y, torch) for y in x]
+    return torch.tensor(x.numpy()) if isinstance(x, mg.Tensor) else x
+
+
+def through_a_file(state):
+    mg.save(state, file := io.BytesIO())
+    return mg.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
+def test_each_library_carries_on_from_the_others_state(name, settings):
+    torch = pytest.importorskip("torch")
+    ours, theirs = Run(mg, name, settings), Run(torch, name, settings)
+    assert_close(ours.path(3), theirs.path(3), 1e-9)
+    saved = through_a_file(ours.optimizer.state_dict())
+    states = [(mg, saved), (mg, theirs.optimizer.state_dict()), (torch, as_pytorchs(saved, torch))]
+    paths = []
+    for lib, state in states:
+        resumed = Run(lib, name, {}, ours.place())
+        resumed.optimizer.load_state_dict(state)
+        paths.append(resumed.path(3))
+    assert_close(paths[0], ours.path(3), 0)
+    assert_close(paths, [theirs.path(3)] * 3, 1e-8)
+
+
+@pytest.mark.parametrize("name", ["Adagrad", "Adadelta"])
+def test_a_compiled_step_follows_the_schedule(name):
+    def path(way):
+        run = Run(mg, name, {})
+        schedule, step = optim.lr_scheduler.ExponentialLR(run.optimizer, 0.5), way(run.step)
+        return [(run.path(1, step), schedule.step())[0] for _ in range(4)]
+
+    assert_close(path(mg.compile), path(lambda f: f))
+
+
+def test_lbfgs_runs_uncompiled_but_its_closure_compiles():
+    plain, whole, part = (Run(mg, *OPTIMIZERS[6]) for _ in "abc")
+    with pytest.warns(match="compile only the closure"):
+        found = whole.path(3, mg.compile(whole.step))
+    part.closure = mg.compile(part.closure)
+    assert_close([found, part.path(3)], [plain.path(3)] * 2, 1e-9)
+    assert part.closure.last_call.compiled
+
+
+def test_a_closure_that_fails_leaves_lbfgs_where_it_was():
+    run, allowed = Run(mg, "LBFGS", {}), [1, 1]
+    with pytest.raises(IndexError):
+        run.optimizer.step(lambda: allowed.pop() * run.closure())
+    assert_close(run.path(1), Run(mg, "LBFGS", {}).path(1), 0)
+
+
+def test_parameters_may_come_with_names_or_in_a_parameter_list():
+    groups = optim.Adam(nn.Linear(1, 1).named_parameters()).state_dict()["param_groups"]
+    assert groups[0]["param_names"] == ["weight", "bias"]
+    w = nn.Parameter(leaf(1.0))
+    (w * w).backward()
+    optim.SGD(nn.ParameterList([w]), 0.25).step()
+    assert w == 0.5
+
+
+METRICS = [5, 4, 4, 3.9, 4.2, 4, 4, 6, 6, 2, 2, 2, 2, 2]
+SCHEDULES = [
+    ("ExponentialLR", {"gamma": 0.9}),
+    ("MultiStepLR", {"milestones": [0, 3, 9, 9]}),
+    ("LinearLR", {}),
+    ("LinearLR", {"start_factor": 1, "end_factor": 0, "total_iters": 10}),
+    ("OneCycleLR", {"max_lr": [1, 2], "epochs": 2, "steps_per_epoch": 7}),
+    ("OneCycleLR", {"max_lr": 3, "total_steps": 15, "three_phase": True}),
+    ("OneCycleLR", {"max_lr": 3, "total_steps": 15, "anneal_strategy": "linear"}),
+    ("ReduceLROnPlateau", {"patience": 1, "threshold": 0.1, "min_lr": [0.05, 0]}),
+    ("ReduceLROnPlateau", {"mode": "max", "patience": 0, "cooldown": 2, "threshold_mode": "abs"}),
+]
+
+
+@pytest.mark.parametrize("kind", ["SGD", "Adam"])
+@pytest.mark.parametrize(("name", "settings"), SCHEDULES)
+def test_a_schedule_is_pytorchs_and_resumes_from_either(name, settings, kind):
+    def make(lib):
+        groups = [{"params": [lib.zeros(1)], "lr": lr} for lr in (1.0, 0.3)]
+        return getattr(lib.optim.lr_scheduler, name)(getattr(lib.optim, kind)(groups), **settings)
+
+    def run(schedule, metrics):
+        found = []
+        for metric in metrics:
+            schedule.optimizer._opt_called = True  # or PyTorch warns of a missing step
+            schedule.step(*[metric] * (name == "ReduceLROnPlateau"))
+            for group in schedule.optimizer.param_groups:
+                found += [group["lr"], *group.get("betas", [group.get("momentum")])]
+            found += schedule.get_last_lr()
+        return found
+
+    torch = pytest.importorskip("torch")
+    ours, theirs = make(mg), make(torch)
+    assert_close(run(ours, METRICS[:6]), run(theirs, METRICS[:6]))
+    saved = through_a_file([ours.optimizer.state_dict(), ours.state_dict()])
+    foreign, found = [theirs.optimizer.state_dict(), theirs.state_dict()], []
+    for lib, states in [(mg, saved), (mg, foreign), (torch, saved)]:
+        resumed = make(lib)
+        resumed.optimizer.load_state_dict(states[0])
+        resumed.load_state_dict(states[1])
+        found.append(run(resumed, METRICS[6:]))
+    assert_close(found, [run(theirs, METRICS[6:])] * 3, atol=1e-16)
+
+
+@pytest.mark.parametrize("name", ["Adagrad", "Adadelta", "LBFGS", *dict(SCHEDULES)])
+def test_signatures_are_pytorchs(name):
+    def signature(lib):
+        kind = getattr(lib.optim.lr_scheduler if "LR" in name else lib.optim, name)
+        found = inspect.signature(kind).parameters.values()
+        speed = ("speed", "foreach", "fused", "capturable", "differentiable")
+        return [(p.name, p.kind, p.default) for p in found if p.name not in speed]
+
+    assert signature(mg) == signature(pytest.importorskip("torch"))
