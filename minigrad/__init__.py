@@ -60,7 +60,7 @@ _LATER_IN_SURFACE = {
         "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
         "finfo", "is_tensor",
     ],
-    "more_functions": [
+    "rarer_functions": [
         "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
         "asin", "asinh", "atan", "atan2", "atanh", "bernoulli", "bincount", "ceil", "clip", "cosh",
         "count_nonzero", "cumprod", "deg2rad", "det", "detach", "diagonal", "diff", "divide", "erf",
@@ -88,7 +88,7 @@ if _typing.TYPE_CHECKING:
     from minigrad.serialization import load, save
     from minigrad.surface.combining import *  # noqa: F403
     from minigrad.surface.kinds import *  # noqa: F403
-    from minigrad.surface.more_functions import *  # noqa: F403
+    from minigrad.surface.rarer_functions import *  # noqa: F403
     from minigrad.surface.printing import *  # noqa: F403
     from minigrad.teach.derivation import derive
     from minigrad.teach.explanation import explain

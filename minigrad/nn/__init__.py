@@ -21,7 +21,7 @@ from minigrad.nn.modules.recurrent import GRU, LSTM, RNN
 
 # These load on first use, which keeps `import minigrad` quick.
 _LATER = {
-    "more_layers": [
+    "rarer_layers": [
         "ReLU6", "SELU", "Mish", "Hardsigmoid", "Hardswish", "Hardtanh", "Softplus", "LogSigmoid",
         "GLU", "PReLU", "Dropout1d", "Dropout2d", "Unflatten", "CosineSimilarity", "SmoothL1Loss",
         "TripletMarginLoss", "DataParallel",
@@ -31,7 +31,7 @@ _LATER = {
         "AdaptiveAvgPool2d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "Upsample", "PixelShuffle",
         "ZeroPad2d", "ReflectionPad2d",
     ],
-    "more_norms": ["GroupNorm", "RMSNorm", "InstanceNorm1d", "InstanceNorm2d"],
+    "sample_norms": ["GroupNorm", "RMSNorm", "InstanceNorm1d", "InstanceNorm2d"],
     "cells": ["RNNCell", "LSTMCell", "GRUCell"],
     "attention": ["MultiheadAttention"],
     "transformer": [
@@ -43,8 +43,8 @@ _HOMES = {name: f"nn.modules.{home}" for home, names in _LATER.items() for name 
 if TYPE_CHECKING:
     from minigrad.nn.modules.attention import *  # noqa: F403
     from minigrad.nn.modules.cells import *  # noqa: F403
-    from minigrad.nn.modules.more_layers import *  # noqa: F403
-    from minigrad.nn.modules.more_norms import *  # noqa: F403
+    from minigrad.nn.modules.rarer_layers import *  # noqa: F403
+    from minigrad.nn.modules.sample_norms import *  # noqa: F403
     from minigrad.nn.modules.resizing import *  # noqa: F403
     from minigrad.nn.modules.transformer import *  # noqa: F403
 else:

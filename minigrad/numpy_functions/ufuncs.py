@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.ops.sigmoids import logsigmoid, normal_cdf
 from minigrad.surface import functions as f
-from minigrad.surface import more_functions as more
+from minigrad.surface import rarer_functions as more
 
 SAME_NAME = (
     "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "arcsinh", "arccosh", "arctanh",

@@ -133,7 +133,7 @@ def test_every_public_op_has_a_record():
         "argmin", "argsort", "one_hot", "logical_xor", "count_nonzero", "nonzero", "bincount",
         "histogram", "bernoulli", "detach", "numel", "is_floating_point",
     }  # fmt: skip
-    homes = ".functions", ".more_functions", ".combining", ".einsum"
+    homes = ".functions", ".rarer_functions", ".combining", ".einsum"
     public = {
         function.__name__  # so that a second name for it, such as arcsin, needs no second record
         for function in (getattr(mg, name) for name in mg.__all__)

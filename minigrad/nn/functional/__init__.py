@@ -19,7 +19,7 @@ from minigrad.surface.functions import log_softmax, sigmoid, softmax, tanh
 
 # These load on first use, which keeps `import minigrad` quick.
 _LATER = {
-    "more_activations": [
+    "rarer_activations": [
         "hardtanh", "relu6", "hardsigmoid", "hardswish", "selu", "mish", "prelu", "glu",
         "dropout1d", "dropout2d",
     ],
@@ -28,7 +28,7 @@ _LATER = {
         "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "interpolate",
         "pixel_shuffle",
     ],
-    "more_norms": ["group_norm", "instance_norm", "rms_norm"],
+    "sample_norms": ["group_norm", "instance_norm", "rms_norm"],
     "distances": [
         "cosine_similarity", "pairwise_distance", "smooth_l1_loss", "triplet_margin_loss",
     ],
@@ -36,8 +36,8 @@ _LATER = {
 _HOMES = {name: f"nn.functional.{home}" for home, names in _LATER.items() for name in names}
 if TYPE_CHECKING:
     from minigrad.nn.functional.distances import *  # noqa: F403
-    from minigrad.nn.functional.more_activations import *  # noqa: F403
-    from minigrad.nn.functional.more_norms import *  # noqa: F403
+    from minigrad.nn.functional.rarer_activations import *  # noqa: F403
+    from minigrad.nn.functional.sample_norms import *  # noqa: F403
     from minigrad.nn.functional.resizing import *  # noqa: F403
 else:
     __getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -1,7 +1,7 @@
 """How far apart two tensors are, and the losses that are made of that."""
 
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.nn import more_textbook as textbook
+from minigrad.nn import rarer_textbook as textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.losses import _reduced, huber_loss, l1_loss, reduction_of
 from minigrad.nn.functional.normalization import normalize

@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.nn import more_textbook as textbook
+from minigrad.nn import rarer_textbook as textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.convolution import Sides, avg_pool2d, max_pool2d, per_side
 from minigrad.nn.functional.layers import pad

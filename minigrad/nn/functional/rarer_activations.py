@@ -3,7 +3,7 @@
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
-from minigrad.nn import more_textbook as textbook
+from minigrad.nn import rarer_textbook as textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.activations import elu, softplus
 from minigrad.nn.functional.layers import dropout

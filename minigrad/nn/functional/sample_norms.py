@@ -9,7 +9,7 @@ from minigrad.engine.errors import describe
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
-from minigrad.nn import more_textbook as textbook
+from minigrad.nn import rarer_textbook as textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.normalization import (
     _affine,
