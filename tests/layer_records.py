@@ -187,7 +187,8 @@ def wide(rng, shape):
 
 layer("relu6", lambda x: np.clip(x, 0, 6), one(wide))
 layer("hardtanh", lambda x: np.clip(x, -1, 1), one())
-layer("hardsigmoid", lambda x: np.clip(x / 6 + 0.5, 0, 1), one(wide))
+# PyTorch rounds its slope of 1/6 to float32, so test_same_as_pytorch.py compares it apart.
+layer("hardsigmoid", lambda x: np.clip(x / 6 + 0.5, 0, 1), one(wide), torch=False)
 layer("hardswish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), one(wide))
 layer(
     "selu",

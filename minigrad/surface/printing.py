@@ -2,7 +2,7 @@
 
 from minigrad.surface.methods.conversions import PRINTING
 
-PROFILES = {
+PROFILES: dict[str, dict[str, float]] = {
     "default": {"precision": 4},
     "short": {"precision": 2, "edgeitems": 2},
     "full": {"precision": 4, "threshold": float("inf")},

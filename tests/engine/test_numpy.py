@@ -193,8 +193,10 @@ def test_ufuncs(ufunc):
     other = np.full((2, 2) if ufunc is np.matmul else 3, 1.1)
     if "bitwise" in ufunc.__name__ or ufunc is np.invert:
         assert_like_numpy(lambda x: ufunc(*[other > 0, x > 1][-ufunc.nin :]))
-    elif ufunc in (np.arctanh, np.tan):  # clear of their poles
+    elif ufunc in (np.arctanh, np.tan, np.arcsin, np.arccos):  # inside their domains
         assert_like_numpy(lambda x: ufunc(x / 3))
+    elif ufunc is np.arccosh:
+        assert_like_numpy(lambda x: ufunc(x + 1))
     else:
         assert_like_numpy(lambda x: ufunc(*[other, x][-ufunc.nin :]))
 
@@ -202,7 +204,7 @@ def test_ufuncs(ufunc):
 @pytest.mark.parametrize(
     "statement",
     [
-        "np.asarray(t)", "np.array([t, t])", "np.median(t)", "np.arctan(t)", "np.add.reduce(t)",
+        "np.asarray(t)", "np.array([t, t])", "np.median(t)", "np.cbrt(t)", "np.add.reduce(t)",
         "np.exp(t, out=a)", "np.sum(t, where=a > 0)", "a += t", "a[:] = t", "a.dot(t)",
         "np.convolve(a, v=t)",
     ],

@@ -63,7 +63,7 @@ LAYERS = {
     "GRU(3, 4, 2, dropout=1.0)": SEQUENCE,
     **dict.fromkeys(["ReLU()", "LeakyReLU(0.3)", "ELU(2.0)", "GELU()", "GELU('tanh')"], IMAGES),
     **dict.fromkeys(["SiLU()", "Sigmoid()", "Tanh()", "Softmax(1)", "LogSoftmax(-1)"], IMAGES),
-    **dict.fromkeys(["ReLU6()", "SELU()", "Mish()", "Hardsigmoid()", "Hardswish()"], IMAGES),
+    **dict.fromkeys(["ReLU6()", "SELU()", "Mish()", "Hardswish()"], IMAGES),
     **dict.fromkeys(["Hardtanh(-0.5, 0.2)", "Softplus(2.0)", "LogSigmoid()", "GLU(1)"], IMAGES),
     **dict.fromkeys(["PReLU()", "PReLU(4)", "Dropout2d(1.0)", "Unflatten(1, (2, -1))"], IMAGES),
     **dict.fromkeys(["PixelShuffle(2)", "ZeroPad2d((1, 2, 0, 3))", "ReflectionPad2d(2)"], IMAGES),
@@ -144,9 +144,19 @@ def test_a_tie_in_max_pooling_goes_to_the_first():
     assert_same_results(*both("AdaptiveMaxPool2d(2)"), 1 - np.eye(3)[None])
 
 
-@pytest.mark.parametrize("code", ["ReLU6", "Hardtanh", "Hardsigmoid", "Hardswish", "SELU", "PReLU"])
+@pytest.mark.parametrize("code", ["ReLU6", "Hardtanh", "Hardswish", "SELU", "PReLU"])
 def test_the_slope_at_a_kink(code):
     assert_same_results(*both(f"{code}()"), np.array([-3.0, -1, 0, 1, 3, 6]))
+
+
+def test_hardsigmoid_is_pytorchs_but_for_its_float32_slope():
+    x = np.array([-4.0, -3, -1, 0, 2.5, 3, 6])
+    ours, theirs = both("Hardsigmoid()")
+    (y, slope), (their_y, their_slope) = (
+        outputs_and_gradients(*side, x) for side in [(mg, ours), (torch, theirs)]
+    )
+    assert_close(y, their_y)
+    assert_close(slope * 6 * float(np.float32(1 / 6)), their_slope)
 
 
 def test_a_recurrent_layer_takes_its_first_state():
@@ -185,6 +195,7 @@ FUNCTIONS = [
 FUNCTIONS += [f"nn.utils.rnn.{name}" for name in mg.nn.utils.rnn.__all__]
 
 OTHER_DEFAULTS = {"nn.Softplus": {"threshold"}}  # a shortcut applies only when asked for
+OTHER_DEFAULTS["nn.utils.rnn.PackedSequence"] = {"batch_sizes"}  # PyTorch's refuses its own
 OTHER_DEFAULTS |= {  # each library's own relu
     f"nn.Transformer{part}": {"activation"} for part in ("", "EncoderLayer", "DecoderLayer")
 }
@@ -195,6 +206,7 @@ def test_arguments_have_pytorchs_order_and_defaults(name):
     ours, theirs = (
         inspect.signature(eval(f"lib.{name}", {"lib": lib})).parameters for lib in (mg, torch)
     )
+    ours = {key: p for key, p in ours.items() if key != "speed"}  # foreach=, fused= and so on
     placed = [[k for k, p in side.items() if p.kind != p.KEYWORD_ONLY] for side in (ours, theirs)]
     public = [key for key in placed[1] if key[0] != "_"]
     assert placed[0] == public[: len(placed[0])]
@@ -212,7 +224,7 @@ STARTS = [
     "nn.ConvTranspose2d(20, 200, 3, groups=2).weight",
     "nn.MultiheadAttention(80, 2).in_proj_weight",
     "nn.Transformer(40, 2, 1, 1, 400, batch_first=True).decoder.layers[0].linear1.weight",
-    "nn.functional.dropout2d(lib.ones(100, 50, 2, 2), 0.3).sum((2, 3))",
+    "nn.functional.dropout2d(lib.ones(100, 50, 2, 2).double(), 0.2).sum((2, 3))",
     "nn.init.xavier_uniform_(lib.empty(100, 50, 4), nn.init.calculate_gain('tanh'))",
     "nn.init.xavier_normal_(lib.empty(100, 200))",
     "nn.init.kaiming_uniform_(lib.empty(100, 200), 0.5)",

@@ -38,7 +38,8 @@ CALLS = [
     ("GRU(4, 4, 2)", "m(rnn.pack_padded_sequence(x, [2, 5, 3], False, False), y)[1]"),
     (
         "LSTM(4, 2, 2, bidirectional=True)",
-        "rnn.pad_packed_sequence(m(rnn.pack_sequence([y[0, :1], x[:, 0]], False))[0], True, 7, 6)[0]",
+        "rnn.pad_packed_sequence(m(rnn.pack_sequence([y[0, :1], x[:, 0]], False))[0],"
+        " True, 7, 6)[0]",
     ),
     ("LSTM(4, 2, bidirectional=True)", "m(rnn.pack_padded_sequence(x, [4, 4, 1]))[1]"),
     ("Identity()", "rnn.pad_sequence([y[0], x[:, 0]], True, -1.0, 'left')"),

@@ -140,7 +140,7 @@ def test_every_public_op_has_a_record():
         if getattr(function, "__module__", "").endswith(homes)
     }
     public |= {f"{m}.{name}" for m in ("linalg", "info") for name in getattr(mg, m).__all__}
-    public -= {"masked_select", "unique"}  # their shapes depend on the data: see test_course.py
+    public -= {"masked_select", "unique"}  # shaped by the data: see test_tensor_habits.py
     assert (public | set(mg.nn.functional.__all__)) - set(RECORDS) == no_gradient
 
 

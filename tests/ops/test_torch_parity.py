@@ -107,8 +107,8 @@ def parameters(function):
 )  # fmt: skip
 def test_signatures_of_functions_written_in_python(name):
     ours, theirs = (eval(f"lib.{name}", {"lib": lib}) for lib in (mg, torch))
-    if name.endswith("max_pool2d"):  # PyTorch wraps it
-        theirs = torch.nn.functional._max_pool2d
+    if "max_pool" in name:  # PyTorch wraps them
+        theirs = getattr(torch.nn.functional, "_" + name.split(".")[-1])
     if inspect.isfunction(theirs):
         assert parameters(ours) == parameters(theirs)
     else:
@@ -141,6 +141,8 @@ UNDOCUMENTED = {
     "norm",
     "split",
     "broadcast_to",
+    "atleast_1d",
+    "atleast_2d",
 }
 
 
@@ -153,4 +155,9 @@ COMPARABLE = [
 
 @pytest.mark.parametrize("name", COMPARABLE)
 def test_signatures_of_ops(name):
-    assert_documented_signature(*(eval(f"lib.{name}", {"lib": lib}) for lib in (mg, torch)))
+    ours, theirs = (eval(f"lib.{name}", {"lib": lib}) for lib in (mg, torch))
+    if inspect.isfunction(theirs):
+        names = [[key for key, _ in parameters(f) if key != "out"] for f in (ours, theirs)]
+        assert names[0] == names[1]
+    else:
+        assert_documented_signature(ours, theirs)

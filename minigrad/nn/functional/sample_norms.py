@@ -61,9 +61,9 @@ def instance_norm(
         raise ValueError(f"instance_norm needs several values in each channel, not {describe(x)}")
     out = group_norm(x, x.shape[1], weight, bias, eps)
     with no_grad():
-        for running, statistic in [(running_mean, Tensor.mean), (running_var, Tensor.var)]:
+        for running, statistic in [(running_mean, "mean"), (running_var, "var")]:
             if running is not None:
-                seen = statistic(x.flatten(2), 2).mean(0)
+                seen = getattr(x.flatten(2), statistic)(2).mean(0)
                 update(running, (1 - momentum) * running + momentum * seen)
     return out
 

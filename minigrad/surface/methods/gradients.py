@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from minigrad.engine.backward import as_gradient
 from minigrad.engine.errors import describe
-from minigrad.engine.graph import node_of
+from minigrad.engine.graph import Node, node_of
 from minigrad.engine.mode import GradMode, is_grad_enabled
 from minigrad.engine.tracing import about_to_change
 from minigrad.engine.updates import as_view
@@ -50,7 +50,9 @@ class Gradients:
         if self._node and not self.is_leaf:
             about_to_change(self)
             name, self._node.tensor = self.name, weakref.ref(self.detach())  # it dies at once
-            self._node, self._grad, self._requires_grad = None, None, False
+            self._node: Node | None = None
+            self._grad: Tensor | None = None
+            self._requires_grad = False
             self.name = name
         return self.requires_grad_(False)
 

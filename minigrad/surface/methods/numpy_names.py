@@ -44,7 +44,7 @@ class NumpyNames:
         return x[along(axis_of(x, axis or 0), index)].clone()
 
     def diagonal(
-        self: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, **axes: int
+        self: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1, **axes: int
     ) -> Tensor:
         """The entries [i, i + offset] of these two axes, along a new last axis."""
         axes = {"axis1": dim1, "axis2": dim2, **axes}  # NumPy's names for them

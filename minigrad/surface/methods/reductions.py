@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from minigrad.engine.errors import describe, is_ours, warn
 from minigrad.engine.mode import within_transform
-from minigrad.ops import identity, logic, reductions, softmax
+from minigrad.ops import identity, indexing, logic, reductions, softmax
 from minigrad.ops.op import Op
 from minigrad.surface.arguments import Dims, axes_of, axis_of, numpy_spelling
 
@@ -71,11 +72,23 @@ class Reductions:
         return self._convert(x * reductions.product_before(x, axis) if x.ndim else x * 1, dtype)
 
     @numpy_spelling
-    def diff(self: Tensor, n: int = 1, dim: int = -1) -> Tensor:
-        """x[i + 1] − x[i], taken n times over."""
+    def diff(
+        self: Tensor,
+        n: int = 1,
+        dim: int = -1,
+        prepend: TensorLike | None = None,
+        append: TensorLike | None = None,
+    ) -> Tensor:
+        """x[i + 1] − x[i], taken n times over, after joining `prepend` and `append` to x."""
         if n < 0:
             raise ValueError(f"diff needs an order of at least 0, not {n}")
-        x = self.swapaxes(dim, 0)
+        given = (self._as_operand(part) for part in (prepend, self, append) if part is not None)
+        x, *more = parts = [part.swapaxes(dim, 0) for part in given]
+        if more and n:
+            edges = tuple(itertools.accumulate(map(len, parts), initial=0))
+            x = indexing.cat(*parts, axis=0, edges=edges)
+        elif more:
+            return self.clone()
         for _ in range(n):
             x = x[1:] != x[:-1] if x.dtype.kind == "b" else x[1:] - x[:-1]
         return x.swapaxes(dim, 0).clone()

@@ -71,6 +71,8 @@ class Derivative:
                 return True
             if weight(delta.definition) > MOST_WEIGHT:
                 return True
+            if weight(delta.definition) > 1 and names_in(self.result).count(delta) > 2:
+                return True  # as in a norm's rule, which is known by its shape
             lengths[delta] = written_out(delta.definition)
         lines = sum(weight(delta.definition) + LINE_WEIGHT for delta in self.deltas)
         return written_out(self.result) > weight(self.result) + lines

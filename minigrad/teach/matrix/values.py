@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from minigrad.nn.calls import calls_of
-from minigrad.nn.functional import elu, leaky_relu
+from minigrad.nn.functional import cross_entropy, elu, leaky_relu, nll_loss
 from minigrad.ops import arithmetic, logic, products, shapes
 from minigrad.ops.families import ACTIVATION, LOGARITHM, PROBABILITY, REDUCTION
 from minigrad.ops.linalg import logabsdet
@@ -25,6 +25,7 @@ from minigrad.teach.symbolic.vocabulary import Expr, exact
 MOST_WEIGHT = 10  # a longer formula gets a letter
 MOST_VALUES = 1000  # to be written out, whether on the way from w or not
 SPLIT_AT_ZERO = [inspect.unwrap(layer) for layer in (elu, leaky_relu)]  # where(x > 0, x, …)
+TAKE_LABELS = [inspect.unwrap(loss) for loss in (cross_entropy, nll_loss)]
 
 
 class Values:
@@ -93,7 +94,14 @@ class Values:
         if value.named or value.node:
             return None
         by_chance = value.about == MASK and len(np.unique(value.array)) == 1
-        return None if by_chance else _plain_constant(value.array)
+        return None if by_chance and not self._keeps_labels(value) else _plain_constant(value.array)
+
+    def _keeps_labels(self, mask: Quantity) -> bool:
+        """Whether it is our loss's own mask of the labels that are not `ignore_index`."""
+        users = {value.node for value in self.graph.values if mask in value.inputs}
+        results = (value.node for value in self.graph.values if value.node)
+        losses = ((x, call) for x in results for call in calls_of(x) if call.kind in TAKE_LABELS)
+        return any(users <= set(call.nodes(x)) for x, call in losses)
 
     def _letter_for(self, value: Quantity) -> str:
         """What a textbook would call it, if anything."""
