@@ -48,29 +48,33 @@ _LATER = {
     "get_num_threads": "backends", "set_default_device": "backends", "set_num_threads": "backends",
     "set_float32_matmul_precision": "backends", "use_deterministic_algorithms": "backends",
     "inference_mode": "autograd.grad_mode", "set_grad_enabled": "autograd.grad_mode",
-    "mps": "cuda", "xpu": "cuda",
-    "random": "surface.generator",
+    "mps": "cuda", "xpu": "cuda", "random": "surface.generator",
+    "cosine_similarity": "nn.functional.distances",
 }  # fmt: skip
 _LATER_IN_SURFACE = {
     "combining": [
-        "atleast_1d", "atleast_2d", "broadcast_tensors", "cdist", "column_stack", "concat",
-        "concatenate", "hstack", "meshgrid", "tensordot", "vstack",
+        "atleast_1d", "atleast_2d", "broadcast_tensors", "cartesian_prod", "cdist", "column_stack",
+        "concat", "concatenate", "hstack", "meshgrid", "tensordot", "vstack",
     ],
     "kinds": [
         "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
         "finfo", "is_tensor",
     ],
     "rarer_functions": [
-        "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-        "asin", "asinh", "atan", "atan2", "atanh", "bernoulli", "bincount", "ceil", "clip", "cosh",
-        "count_nonzero", "cumprod", "deg2rad", "det", "detach", "diagonal", "diff", "divide", "erf",
-        "erfc", "exp2", "floor_divide", "fmod", "histogram", "hypot", "index_add", "index_select",
-        "inner", "inverse", "is_floating_point", "kron", "lerp", "log10", "logical_xor", "logit",
+        "acos", "acosh", "addcdiv", "addcmul", "addmm", "arccos", "arccosh", "arcsin", "arcsinh",
+        "arctan", "arctan2", "arctanh", "argwhere", "asin", "asinh", "atan", "atan2", "atanh",
+        "baddbmm", "bernoulli", "bincount", "ceil", "cholesky_inverse", "clip", "cosh",
+        "count_nonzero", "cov", "cumprod", "deg2rad", "det", "detach", "diag_embed", "diagonal",
+        "diff", "dist", "divide", "erf", "erfc", "exp2", "floor_divide", "fmod", "histc",
+        "histogram", "hypot", "index_add", "index_fill", "index_select", "inner", "inverse",
+        "is_floating_point", "kron", "lerp", "log10", "logdet", "logical_xor", "logit",
         "masked_select", "median", "moveaxis", "movedim", "multiply", "mv", "nan_to_num", "narrow",
-        "nonzero", "numel", "rad2deg", "reciprocal", "remainder", "repeat_interleave", "roll",
-        "scatter", "scatter_add", "sinh", "subtract", "t", "take_along_dim", "tan", "tensor_split",
-        "tile", "true_divide", "trunc", "unique",
+        "nonzero", "numel", "quantile", "rad2deg", "reciprocal", "remainder", "repeat_interleave",
+        "roll", "scatter", "scatter_add", "select", "sinh", "subtract", "swapaxes", "t", "take",
+        "take_along_dim", "tan", "tensor_split", "tile", "true_divide", "trunc", "unflatten",
+        "unique",
     ],
+    "searching": ["bucketize", "isin", "searchsorted", "tril_indices", "triu_indices"],
     "printing": ["set_printoptions"],
 }  # fmt: skip
 _LATER |= {name: f"surface.{home}" for home, names in _LATER_IN_SURFACE.items() for name in names}
@@ -90,6 +94,7 @@ if _typing.TYPE_CHECKING:
     from minigrad.surface.kinds import *  # noqa: F403
     from minigrad.surface.rarer_functions import *  # noqa: F403
     from minigrad.surface.printing import *  # noqa: F403
+    from minigrad.surface.searching import *  # noqa: F403
     from minigrad.teach.derivation import derive
     from minigrad.teach.explanation import explain
 else:

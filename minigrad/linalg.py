@@ -13,7 +13,7 @@ from minigrad.ops import linalg
 from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
 from minigrad.surface.creation import as_tensor, as_tensors
 
-__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
+__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve", "vector_norm"]
 if not TYPE_CHECKING:
     __getattr__, __dir__ = on_first_use(globals(), {})  # a name that we lack says what to do
 
@@ -42,6 +42,11 @@ def norm(
         )
     totals = x.abs().sum(axes[0] if abs(ord) == 1 else axes[1], True)  # of columns, or of rows
     return totals.amax(axes, keepdim) if ord > 0 else totals.amin(axes, keepdim)
+
+
+def vector_norm(x: TensorLike, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """(Σ|x|^ord)^(1/ord), over any number of axes."""
+    return as_tensor(x).norm(ord, dim, keepdim)
 
 
 def solve(A: TensorLike, B: TensorLike, *, left: bool = True) -> Tensor:

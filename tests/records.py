@@ -709,3 +709,91 @@ record(
     gathers(),
     lambda library, x, dim, index: library.take_along_dim(x, library.tensor(index), dim),
 )
+record(
+    "index_fill",
+    lambda x, value, dim, index: np.where(np.isin(np.indices(x.shape)[dim], index), value, x),
+    one(real, long_axes, value=st.just(7.0), dim=a_dim, index=st.just(np.array([1, 1]))),
+    lambda library, x, value, dim, index: library.index_fill(x, dim, library.tensor(index), value),
+)
+record(
+    "take",
+    np.take,
+    one(real, long_axes, indices=st.just(np.array([[1, 0], [-1, 1]]))),
+    lambda library, x, indices: library.take(x, library.tensor(indices)),
+)
+record(
+    "select",
+    lambda x, dim, index: x.take(index, dim),
+    one(real, long_axes, dim=a_dim, index=st.integers(-2, 1)),
+)
+record(
+    "unflatten",
+    lambda x, dim, sizes: x.reshape(2, 3, 2),
+    one(real, st.just((6, 2)), dim=st.just(0), sizes=st.just((2, -1))),
+)
+record(
+    "Tensor.unfold",
+    lambda x, dimension, size, step: np.stack(
+        [x[:, k : k + size].transpose(0, 2, 1) for k in range(0, 6 - size, step)], 1
+    ),
+    one(real, st.just((2, 5, 2)), dimension=st.sampled_from([1, -2]), size=lengths, step=lengths),
+    lambda library, x, **options: x.unfold(**options),
+)
+record(
+    "diag_embed",
+    lambda x, offset: np.apply_along_axis(np.diag, -1, x, offset),
+    one(real, some_axes, offset=st.integers(-1, 1)),
+)
+record(
+    "cartesian_prod",
+    lambda a, b: np.array([(x, y) for x in a for y in b]),
+    shaped("i", "j"),
+)
+
+# Statistics, and sums of products
+
+record(
+    "quantile",
+    lambda x, q, dim, keepdim: np.quantile(x, q, dim, keepdims=keepdim),
+    one(
+        real,
+        some_axes,
+        q=st.sampled_from([0.0, 0.3, 1.0]),
+        dim=lambda shape: st.none() | a_dim(shape),
+        keepdim=st.booleans(),
+    ),
+)
+record(
+    "cov",
+    lambda x, correction: np.cov(x, ddof=correction),
+    one(real, st.sampled_from([(3,), (1, 3), (2, 4)]), correction=st.integers(0, 1)),
+)
+record(
+    "dist",
+    lambda a, b, p: np.linalg.norm((a - b).ravel(), p),
+    shaped("ij", "j", p=st.sampled_from([1, 2, 3])),
+)
+record(
+    "linalg.vector_norm",
+    lambda x, ord: np.linalg.norm(x.ravel(), ord),
+    one(real, some_axes, ord=st.sampled_from([1, 2, np.inf])),
+)
+record("logdet", lambda a: np.linalg.slogdet(a)[1], one(definite, squares))
+record(
+    "cholesky_inverse",
+    lambda a: np.linalg.inv(np.tril(a) @ np.tril(a).mT),
+    one(invertible, squares),
+    lambda library, a: library.cholesky_inverse(a.tril()),
+)
+for name, specs in {"addmm": ("j", "ik", "kj"), "baddbmm": ("ij", "bik", "bkj")}.items():
+    record(
+        name,
+        lambda x, a, b, beta, alpha: beta * x + alpha * a @ b,
+        shaped(*specs, beta=st.sampled_from([0, 1, 0.5]), alpha=st.sampled_from([1, -2])),
+    )
+for name, combine in {"addcmul": operator.mul, "addcdiv": operator.truediv}.items():
+    record(
+        name,
+        lambda x, a, b, value, combine=combine: x + value * combine(a, b),
+        shaped("ij", "j", "ij", domains=(real, real, positive), value=st.just(0.3)),
+    )

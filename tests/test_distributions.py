@@ -8,9 +8,15 @@ import mpmath
 import numpy as np
 import pytest
 from helpers import assert_close, leaf, value_and_slope
+from scipy import stats
 
 import minigrad as mg
 from minigrad.distributions import Bernoulli, Categorical, Normal, kl_divergence
+
+
+def spread(x):
+    return x.T @ x + x[0].diag()
+
 
 # Each makes a distribution from a positive (2, 3) tensor. The values have a sample dim in front.
 KINDS = {
@@ -19,6 +25,13 @@ KINDS = {
     "coin logits": (lambda d, x: d.Bernoulli(logits=x - 1), [[[0.0, 1, 1]], [[1, 0, 0]]]),
     "class probs": (lambda d, x: d.Categorical(x), [[0], [2], [1]]),
     "class logits": (lambda d, x: d.Categorical(logits=x), [[0, 1], [2, 2]]),
+    "normals": (lambda d, x: d.Independent(d.Normal(x.log(), x[0]), 1), [[[0.5, 0, 1]]]),
+    "vector covariance": (lambda d, x: d.MultivariateNormal(x, spread(x)), [[[0.5, 0, 1]]]),
+    "vector precision": (lambda d, x: d.MultivariateNormal(x, None, spread(x)), [0.5, 0, 1]),
+    "vector factor": (
+        lambda d, x: d.MultivariateNormal(x[0], scale_tril=(x[:, None] + x[..., None]).tril()),
+        [[0.5, 0, 1]],
+    ),
 }
 X = np.array([[0.3, 1.0, 2.0], [1.5, 1.5, 0.7]])
 QUANTITIES = {
@@ -31,6 +44,8 @@ ATTRIBUTES = {
     "normal": "loc scale mean mode stddev variance",
     "coin": "probs logits mean stddev variance",
     "class": "probs logits mode",
+    "normals": "mean mode stddev variance",
+    "vector": "mean mode stddev variance scale_tril covariance_matrix precision_matrix",
 }
 
 
@@ -56,8 +71,11 @@ def test_attributes_shapes_dtypes_and_signatures_are_pytorchs(kind):
         make(lib.distributions, lib.tensor(X.astype("f"), requires_grad=True))
         for lib in (mg, torch)
     )
+    atol = (
+        1e-6 if kind.startswith("vector") else 0
+    )  # a matrix is only as exact as its largest entry
     for name in ATTRIBUTES[kind.split()[0]].split():
-        assert_close(getattr(ours, name), getattr(theirs, name).detach().numpy(), 1e-6)
+        assert_close(getattr(ours, name), getattr(theirs, name).detach().numpy(), 1e-6, atol)
     for name in ("batch_shape", "event_shape", "has_rsample"):
         assert getattr(ours, name) == getattr(theirs, name)
     for shape in [(), [4], (1, 5)]:
@@ -77,6 +95,24 @@ def test_draws_follow_the_distribution():
     assert_close(Bernoulli(logits=[-math.inf, 0, 50]).sample([4000]).mean(0), [0, 0.5, 1], 0.1)
     x = Normal([5, -5], 2).sample([4000])
     assert_close(mg.stack([x.mean(0), x.std(0)]), [[5, -5], [2, 2]], 0.05)
+
+
+def test_a_vector_is_drawn_with_its_covariance():
+    covariance = [[2.0, -1.0], [-1.0, 1.0]]
+    x = mg.distributions.MultivariateNormal([3, -3], covariance).sample([20_000])
+    assert_close(x.mean(0), [3, -3], 0.02)
+    assert_close(np.cov(x.numpy().T), covariance, 0.05)
+
+
+def test_a_uniform_is_scipys():
+    low, truth = leaf(1.0), stats.uniform(1, 4)
+    uniform = mg.distributions.Uniform(low, 5, validate_args=False)
+    assert_close(uniform.log_prob([0, 1, 3, 6]), truth.logpdf([0, 1, 3, 6]))
+    found = mg.stack([uniform.mean, uniform.variance, uniform.entropy()])
+    assert_close(found, [truth.mean(), truth.var(), truth.entropy()])
+    x = uniform.rsample([2000])
+    assert stats.kstest(x.numpy(), truth.cdf).pvalue > 1e-3
+    assert_close(mg.autograd.grad(x.sum(), low)[0], ((5 - x.numpy()) / 4).sum())
 
 
 def test_only_rsample_passes_a_gradient():
@@ -220,6 +256,10 @@ def test_a_compiled_function_sees_an_outer_distribution_change(way):
     [
         (lambda: Normal(0, [1, 0]), "scale must be above 0, but holds 0 at position 1"),
         (lambda: Normal(0, 1).log_prob(math.nan), "value must be a number"),
+        (lambda: mg.distributions.Uniform(1, 1), "above low"),
+        (lambda: mg.distributions.Independent(Normal(0, 1), 1), "1 batch axes"),
+        (lambda: mg.distributions.MultivariateNormal([0, 0]), "give one of"),
+        (lambda: mg.distributions.MultivariateNormal([0, 0], [[1, 0], [0.5, 1]]), "symmetric"),
         (lambda: Bernoulli(), "either probs or logits"),
         (lambda: Bernoulli(1.5), "from 0 to 1"),
         (lambda: Bernoulli(0.5).log_prob(0.3), "validate_args=False"),

@@ -5,13 +5,15 @@ import math
 from minigrad.distributions.bernoulli import Bernoulli
 from minigrad.distributions.categorical import Categorical
 from minigrad.distributions.distribution import Distribution
+from minigrad.distributions.independent import Independent
+from minigrad.distributions.multivariate_normal import MultivariateNormal
 from minigrad.distributions.normal import Normal
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.losses import weigh
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """D(p‖q), the mean of log p − log q under p. For two Normals, Bernoullis or Categoricals."""
+    """D(p‖q), the mean of log p − log q under p. For two of one kind, other than Uniform."""
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio, shift = p.scale / q.scale, (p.loc - q.loc) / q.scale
         return (shift.square() + _term(1, ratio.square(), 2 * ratio.log())) / 2
@@ -22,6 +24,16 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
         if (ours := p.probs.shape[-1]) != (theirs := q.probs.shape[-1]):
             raise ValueError(f"p and q need the same number of classes, not {ours} and {theirs}")
         return _outcome_term(p.probs, p.logits, q.probs, q.logits).sum(-1)
+    if isinstance(p, MultivariateNormal) and isinstance(q, MultivariateNormal):
+        whiten = q.scale_tril.inverse()  # which makes q the standard normal
+        factor, shift = whiten @ p.scale_tril, whiten @ (p.loc - q.loc)[..., None]
+        ratio = factor.diagonal(0, -2, -1)
+        squares = factor.tril(-1).square().sum(-1) + shift[..., 0].square()
+        return (squares + _term(1, ratio.square(), 2 * ratio.log())).sum(-1) / 2
+    if isinstance(p, Independent) and isinstance(q, Independent):
+        if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
+            raise ValueError("p and q must each make the same number of axes into one event")
+        return p._total(kl_divergence(p.base_dist, q.base_dist))
     raise NotImplementedError(
         f"there is no kl_divergence from a {type(p).__name__} to a {type(q).__name__}."
         " Estimate it by the mean of p.log_prob(x) - q.log_prob(x), with x drawn from p"

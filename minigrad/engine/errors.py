@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.absent import ADVICE
 from minigrad.ops.op import Op, Operand
 from minigrad.ops.warning import is_ours as is_ours
 from minigrad.ops.warning import warn as warn
@@ -39,7 +40,8 @@ def unsupported(function: str, **arguments: Any) -> None:
     """Refuse any of these arguments that was given. They only hold PyTorch's positions."""
     for name, value in arguments.items():
         if value is not None:
-            raise TypeError(f"{function} does not support {name}={value!r}")
+            instead = f". {ADVICE[name]}" if name in ADVICE else ""
+            raise TypeError(f"{function} does not support {name}={value!r}{instead}")
 
 
 def callers_frame() -> FrameType:

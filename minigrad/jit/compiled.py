@@ -13,13 +13,16 @@ from minigrad.nn.modules.module import Module
 from minigrad.notation.terminal import Printable
 
 
-def compile(fn: Callable[..., Any], *, check: bool = False) -> "Compiled":
+def compile(fn: Callable[..., Any], *, check: bool = False, **tuning: Any) -> "Compiled":
     """`fn`, traced on its first call and then run as plain NumPy. `.source` shows that code.
 
     It may be a whole training step. If a shape, a mode or a Python value that it uses changes, it
     is traced again. What cannot be compiled runs as it is, and `.last_call` says why. With `check`,
-    each call also runs `fn` itself, and raises at the first difference.
+    each call also runs `fn` itself, and raises at the first difference. The keywords that tune
+    PyTorch's compiler, such as `mode`, are accepted and do nothing.
     """
+    if unknown := tuning.keys() - {"backend", "dynamic", "fullgraph", "mode", "options"}:
+        raise TypeError(f"compile has no argument {min(unknown)!r}")
     if not callable(fn):
         raise TypeError(f"compile needs a function, not {describe(fn)}")
     return Compiled(fn, check)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.surface.creation import as_tensor, as_tensors
-from minigrad.surface.functions import cat
+from minigrad.surface.functions import cat, stack
 
 concat = concatenate = cat
 
@@ -58,6 +58,12 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     grids = broadcast_tensors(*spread)
     swapped = indexing == "xy" and len(grids) > 1
     return tuple(grid.swapaxes(0, 1) for grid in grids) if swapped else grids
+
+
+def cartesian_prod(*tensors: TensorLike) -> Tensor:
+    """A row for each way to take one entry from each vector."""
+    columns = [grid.flatten() for grid in meshgrid(*tensors)]
+    return stack(columns, 1) if len(columns) != 1 else columns[0]
 
 
 def tensordot(a: TensorLike, b: TensorLike, dims: Any = 2) -> Tensor:

@@ -1,7 +1,8 @@
 """The rarer methods as functions, such as mg.tan(x) for x.tan(). They load on first use."""
 
-from minigrad.engine.tensor import Tensor
-from minigrad.surface.functions import as_function, div, mul, sub
+from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.surface.creation import as_tensor
+from minigrad.surface.functions import as_function, div, mul, sub, transpose
 
 tan = as_function(Tensor.tan)
 asin = as_function(Tensor.asin)
@@ -41,12 +42,23 @@ nonzero = as_function(Tensor.nonzero)
 unique = as_function(Tensor.unique)
 bincount = as_function(Tensor.bincount)
 histogram = as_function(Tensor.histogram)
+histc = as_function(Tensor.histc)
+argwhere = as_function(Tensor.argwhere)
+quantile = as_function(Tensor.quantile)
+cov = as_function(Tensor.cov)
+dist = as_function(Tensor.dist, binary=True)
 
 mv = as_function(Tensor.mv, binary=True)
 inner = as_function(Tensor.inner, binary=True)
 kron = as_function(Tensor.kron, binary=True)
 inverse = as_function(Tensor.inverse)
 det = as_function(Tensor.det)
+logdet = as_function(Tensor.logdet)
+cholesky_inverse = as_function(Tensor.cholesky_inverse)
+addmm = as_function(Tensor.addmm)
+baddbmm = as_function(Tensor.baddbmm)
+addcmul = as_function(Tensor.addcmul)
+addcdiv = as_function(Tensor.addcdiv)
 
 t = as_function(Tensor.t)
 movedim = as_function(Tensor.movedim)
@@ -56,6 +68,9 @@ roll = as_function(Tensor.roll)
 tile = as_function(Tensor.tile)
 repeat_interleave = as_function(Tensor.repeat_interleave)
 diagonal = as_function(Tensor.diagonal)
+diag_embed = as_function(Tensor.diag_embed)
+select = as_function(Tensor.select)
+unflatten = as_function(Tensor.unflatten)
 
 take_along_dim = as_function(Tensor.take_along_dim)
 index_select = as_function(Tensor.index_select)
@@ -63,6 +78,7 @@ masked_select = as_function(Tensor.masked_select)
 scatter = as_function(Tensor.scatter)
 scatter_add = as_function(Tensor.scatter_add)
 index_add = as_function(Tensor.index_add)
+index_fill = as_function(Tensor.index_fill)
 
 detach = as_function(Tensor.detach)
 numel = as_function(Tensor.numel)
@@ -72,4 +88,9 @@ bernoulli = as_function(Tensor.bernoulli)
 arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 arcsinh, arccosh, arctanh = asinh, acosh, atanh
 multiply, divide, true_divide, subtract = mul, div, div, sub
-moveaxis = movedim
+moveaxis, swapaxes = movedim, transpose
+
+
+def take(input: TensorLike, index: TensorLike) -> Tensor:
+    """The entries at these places of the flattened tensor."""
+    return as_tensor(input).take(index)

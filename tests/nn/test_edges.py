@@ -152,3 +152,12 @@ def test_a_truncated_normal_in_any_tail(a, b):
     x = nn.init.trunc_normal_(mg.empty(40, 100), 1, 2, 1 + 2 * a, 1 + 2 * b).numpy().ravel()
     assert 1 + 2 * a <= x.min() and x.max() <= 1 + 2 * b
     assert stats.kstest(x, stats.truncnorm(a, b, 1, 2).cdf).pvalue > 0.001
+
+
+def test_a_hard_gumbel_softmax_is_one_hot_with_the_soft_gradient():
+    x, weights = leaf([[0.0, 1.0, -1.0]] * 5), np.array([1.0, 4.0, 2.0])
+    soft, hard = ((mg.manual_seed(0), F.gumbel_softmax(x, 0.5, hard))[1] for hard in (False, True))
+    assert hard.tolist() == np.eye(3)[soft.numpy().argmax(1)].tolist()
+    (hard * weights).sum().backward()
+    q = soft.numpy()
+    assert_close(x.grad, q * (weights - (q @ weights)[:, None]) / 0.5)

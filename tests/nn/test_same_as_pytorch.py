@@ -177,6 +177,7 @@ LOSSES = {
     "HuberLoss(delta=0.25)": UNIT,
     "SmoothL1Loss(beta=0.25)": UNIT,
     "SmoothL1Loss(reduction='sum', beta=0)": UNIT,
+    "PairwiseDistance(3, keepdim=True)": UNIT,
     "CosineSimilarity(0)": UNIT[:, :1],
 }
 
@@ -231,6 +232,7 @@ STARTS = [
     "nn.init.kaiming_normal_(lib.empty(100, 50, 4), mode='fan_out', nonlinearity='relu')",
     "nn.init.trunc_normal_(lib.empty(20000), 0.5, 2, -1, 4)",
     "nn.init.orthogonal_(lib.empty(100, 200), 2)",
+    "nn.functional.gumbel_softmax(lib.arange(3.0).repeat(9000, 1), 0.7)[:, 1]",
     "nn.functional.dropout(lib.rand(20000), 0.3)",
     "lib.multinomial(lib.tensor([1.0, 0, 5, 2]), 20000, replacement=True)",
     "lib.multinomial(lib.tensor([[1.0, 0, 5, 2]]).repeat(10000, 1), 2)[:, 1]",

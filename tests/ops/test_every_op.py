@@ -131,7 +131,7 @@ def test_every_public_op_has_a_record():
         "eq", "ne", "lt", "le", "gt", "ge", "isclose", "allclose", "equal", "logical_and",
         "logical_or", "logical_not", "isnan", "isinf", "isfinite", "all", "any", "argmax",
         "argmin", "argsort", "one_hot", "logical_xor", "count_nonzero", "nonzero", "bincount",
-        "histogram", "bernoulli", "detach", "numel", "is_floating_point",
+        "histogram", "bernoulli", "detach", "numel", "is_floating_point", "histc", "argwhere",
     }  # fmt: skip
     homes = ".functions", ".rarer_functions", ".combining", ".einsum"
     public = {
@@ -141,7 +141,8 @@ def test_every_public_op_has_a_record():
     }
     public |= {f"{m}.{name}" for m in ("linalg", "info") for name in getattr(mg, m).__all__}
     public -= {"masked_select", "unique"}  # shaped by the data: see test_tensor_habits.py
-    assert (public | set(mg.nn.functional.__all__)) - set(RECORDS) == no_gradient
+    public |= set(mg.nn.functional.__all__) - {"gumbel_softmax"}  # random: see test_edges.py
+    assert public - set(RECORDS) == no_gradient
 
 
 @pytest.mark.parametrize(("name", "i"), RULES)

@@ -143,6 +143,8 @@ UNDOCUMENTED = {
     "broadcast_to",
     "atleast_1d",
     "atleast_2d",
+    "index_fill",
+    "cholesky_inverse",
 }
 
 

@@ -21,7 +21,7 @@ from minigrad.surface.functions import log_softmax, sigmoid, softmax, tanh
 _LATER = {
     "rarer_activations": [
         "hardtanh", "relu6", "hardsigmoid", "hardswish", "selu", "mish", "prelu", "glu",
-        "dropout1d", "dropout2d",
+        "gumbel_softmax", "dropout1d", "dropout2d",
     ],
     "resizing": [
         "conv_transpose1d", "conv_transpose2d", "max_pool1d", "avg_pool1d", "adaptive_avg_pool1d",

@@ -1,5 +1,7 @@
 """The activations that fewer programs use, and dropout by channels."""
 
+import numpy as np
+
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
@@ -8,6 +10,7 @@ from minigrad.nn.calls import layer
 from minigrad.nn.functional.activations import elu, softplus
 from minigrad.nn.functional.layers import dropout
 from minigrad.surface.creation import as_tensor, as_tensors, ones
+from minigrad.surface.random import rand
 
 
 @layer(textbook.hardtanh)
@@ -79,6 +82,21 @@ def glu(input: TensorLike, dim: int = -1) -> Tensor:
         raise ValueError(f"dim {dim} of {describe(x)} does not split into halves")
     a, b = x.chunk(2, dim)
     return a * b.sigmoid()
+
+
+def gumbel_softmax(
+    logits: TensorLike, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """softmax((logits + Gumbel noise)/τ). If `hard` it is one-hot, with the soft one's gradient.
+
+    As in PyTorch, `eps` has no use.
+    """
+    x = as_tensor(logits)._floats()
+    uniform = rand(size=x.shape, dtype=x.dtype).clamp(float(np.finfo(x.dtype).tiny))
+    soft = ((x - (-uniform.log()).log()) / tau).softmax(dim)
+    if not hard:
+        return soft
+    return x.new_zeros(x.shape).scatter(dim, soft.argmax(dim, True), 1) + (soft - soft.detach())
 
 
 def dropout1d(

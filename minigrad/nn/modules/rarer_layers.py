@@ -136,6 +136,16 @@ class CosineSimilarity(Layer):
         return F.cosine_similarity(x1, x2, self.dim, self.eps)
 
 
+class PairwiseDistance(Layer):
+    """The p-norm of the difference of two vectors."""
+
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        self.norm, self.eps, self.keepdim = p, eps, keepdim
+
+    def forward(self, x1: TensorLike, x2: TensorLike) -> Tensor:
+        return F.pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)
+
+
 class SmoothL1Loss(_Loss):
     """e²/2β for an error e within ±β, and |e| − β/2 beyond."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad.engine.dtypes import as_dtype, is_literal
+from minigrad.engine.updates import as_view
 from minigrad.ops.indexing import along
 from minigrad.surface.arguments import axis_of
 
@@ -48,7 +49,7 @@ class NumpyNames:
     ) -> Tensor:
         """The entries [i, i + offset] of these two axes, along a new last axis."""
         axes = {"axis1": dim1, "axis2": dim2, **axes}  # NumPy's names for them
-        return self._rearranged(lambda places: places.diagonal(offset, **axes))
+        return as_view(self._rearranged(lambda places: places.diagonal(offset, **axes)), self)
 
     def _rearranged(self: Tensor, move: Callable[[NDArray[Any]], Any]) -> Tensor:
         """For a function that only moves entries: let it move their places, and read those."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from numpy.linalg import LinAlgError
@@ -56,6 +57,26 @@ class Products:
             )
         return self @ other
 
+    def addmm(
+        self: Tensor, mat1: Tensor, mat2: TensorLike, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """beta·self + alpha·mat1 @ mat2."""
+        return _blend(self, beta, self._as_operand(mat1).mm(mat2), alpha)
+
+    def baddbmm(
+        self: Tensor, batch1: Tensor, batch2: TensorLike, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """As `addmm`, for stacks of matrices."""
+        return _blend(self, beta, self._as_operand(batch1).bmm(batch2), alpha)
+
+    def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self + value·tensor1·tensor2."""
+        return self.add(tensor1 * tensor2, alpha=value)
+
+    def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+        """self + value·tensor1/tensor2."""
+        return self.add(tensor1 / tensor2, alpha=value)
+
     def dot(self: Tensor, tensor: TensorLike) -> Tensor:
         """Σ a_i b_i, of two vectors. Of anything else, as by np.dot: for matrices, a @ b."""
         other = self._as_operand(tensor)
@@ -106,7 +127,22 @@ class Products:
         """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
         return linalg.det_sign(self._square("det")) * linalg.logabsdet(self).exp()
 
+    def logdet(self: Tensor) -> Tensor:
+        """log det A, which is NaN if det A is negative."""
+        size = linalg.logabsdet(self._square("logdet"))
+        return size + size.new_zeros(()).masked_fill(linalg.det_sign(self) < 0, math.nan)
+
+    def cholesky_inverse(self: Tensor, upper: bool = False) -> Tensor:
+        """(LLᵀ)⁻¹, from the Cholesky factor L, or from Lᵀ if `upper`."""
+        inverse = (self.mT if upper else self)._square("cholesky_inverse").tril().inverse()
+        return inverse.mT @ inverse
+
     def _square(self: Tensor, function: str) -> Tensor:
         if self.ndim < 2 or self.shape[-1] != self.shape[-2]:
             raise LinAlgError(f"{function} needs a square matrix, not {describe(self)}")
         return self
+
+
+def _blend(x: Tensor, beta: float, product: Tensor, alpha: float) -> Tensor:
+    """With a beta of 0, even a NaN in x is dropped: it may have come from `empty`."""
+    return (x * beta if beta else x.masked_fill(True, 0)).add(product, alpha=alpha)

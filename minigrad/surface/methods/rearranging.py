@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.engine.errors import describe
+from minigrad.engine.updates import as_view
 from minigrad.ops.indexing import along
 from minigrad.surface.arguments import Dims, axis_of, numpy_spelling, sizes
 
@@ -26,6 +28,25 @@ class Rearranging:
         if not 0 <= first <= first + length <= self.size(dim):
             raise IndexError(f"dim {dim} of {describe(self)} has no {length} slices from {start}")
         return self[along(axis_of(self, dim), slice(first, first + length))]
+
+    def select(self: Tensor, dim: int, index: int) -> Tensor:
+        """One slice along `dim`, without that axis."""
+        return self[along(axis_of(self, dim), index)]
+
+    def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+        """Windows of this size along an axis, one every `step`. Each lies along a new last axis."""
+        if not 0 <= size <= self.size(dimension) or step < 1:
+            raise ValueError(
+                f"dim {dimension} of {describe(self)} has no windows of {size} at steps of {step}"
+            )
+        axis = axis_of(self, dimension)
+        places = sliding_window_view(np.arange(self.shape[axis]), size)[::step]
+        return as_view(self.take(places, axis).movedim(axis + 1, -1), self)
+
+    def diag_embed(self: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+        """A diagonal matrix for each vector along the last axis."""
+        places = np.diag(np.arange(1, self.size(-1) + 1), offset)  # 0 off the diagonal
+        return self.take(places - 1, -1).masked_fill(places == 0, 0).movedim((-2, -1), (dim1, dim2))
 
     def tensor_split(
         self: Tensor, indices_or_sections: int | Sequence[int], dim: int = 0

@@ -53,6 +53,11 @@ class Scattering:
             raise ValueError(f"the source needs the shape {shape}, and is {describe(values)}")
         return _added(self, places, values)
 
+    def index_fill(self: Tensor, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
+        """With the slices along `dim` at these indices set to one value."""
+        key, arrays = self._key(_slices(self, dim, index))
+        return indexing.put(self, _to_fit(self, value), *arrays, key=key)
+
     def masked_select(self: Tensor, mask: TensorLike) -> Tensor:
         """A vector of the entries where the mask is true."""
         mask = self._convert(mask)._as_condition()

@@ -6,10 +6,13 @@ function refuses.
 
 from __future__ import annotations
 
+from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from minigrad.engine.errors import describe
+from minigrad.ops import validation
 from minigrad.surface.arguments import Dims, numpy_spelling
 from minigrad.surface.methods.reductions import picked
 
@@ -36,6 +39,37 @@ class Statistics:
         return picked(self, nans.argmax(dim, True).where(nans.any(dim, True), middle), dim, keepdim)
 
     @numpy_spelling
+    def quantile(
+        self: Tensor, q: TensorLike, dim: int | None = None, keepdim: bool = False
+    ) -> Tensor:
+        """The value that a share q of the entries lie below, on a line between two neighbours."""
+        x = self.flatten() if dim is None else self.movedim(dim, -1)
+        if not x.size(-1) or not x.is_floating_point():
+            raise ValueError(f"quantile needs some floats, and {describe(self)} has none")
+        shares = self._convert(q, x.dtype)
+        if shares.ndim > 1:
+            raise ValueError(f"q is a number or a vector, not {describe(shares)}")
+        validation.probabilities(shares, what="q", advice="50% is 0.5")
+        place, ordered = shares * (x.size(-1) - 1), x.sort().values
+        below, above = (ordered[..., k.long()] for k in (place.floor(), place.ceil()))
+        found = below.lerp(above, place - place.floor())
+        found = (found.movedim(-1, 0) if shares.ndim else found).masked_fill(x.isnan().any(-1), nan)
+        kept = [1 if dim in (None, k, k - self.ndim) else n for k, n in enumerate(self.shape)]
+        return found.reshape(*shares.shape, *kept) if keepdim else found
+
+    def cov(self: Tensor, *, correction: int = 1) -> Tensor:
+        """The covariances of the rows. Each row is a variable, and each column an observation."""
+        if self.ndim > 2:
+            raise ValueError(f"cov needs a matrix or a vector, not {describe(self)}")
+        x = self._at_least(2)._floats()
+        centred = x - x.mean(1, True)
+        return (centred @ centred.T / max(x.size(1) - correction, 0)).squeeze()
+
+    def dist(self: Tensor, other: TensorLike, p: float = 2) -> Tensor:
+        """The p-norm of the difference."""
+        return (self - other).norm(p)
+
+    @numpy_spelling
     def count_nonzero(self: Tensor, dim: Dims = None) -> Tensor:
         """How many entries are not 0."""
         return self.bool().sum(dim)
@@ -45,6 +79,10 @@ class Statistics:
         if as_tuple:
             return tuple(at.clone() for at in self._at_least(1).nonzero().T)
         return self._convert(np.argwhere(self.numpy()), np.int64)
+
+    def argwhere(self: Tensor) -> Tensor:
+        """The same as `nonzero()`."""
+        return self.nonzero()
 
     def unique(
         self: Tensor,
@@ -81,3 +119,7 @@ class Statistics:
         weights = None if weight is None else np.asarray(weight)
         found = np.histogram(self.numpy(), edges, range, density, weights)
         return Histogram(*(self._convert(x, self._floats().dtype) for x in found))
+
+    def histc(self: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+        """The counts in equal bins from `min` to `max`; by default, over all the entries."""
+        return self.histogram(bins, range=None if min == max else (min, max)).hist

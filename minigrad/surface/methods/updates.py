@@ -107,11 +107,11 @@ class Updates:
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1·tensor2."""
-        return self.add_(tensor1 * tensor2, alpha=value)
+        return update(self, self.addcmul(tensor1, tensor2, value=value))
 
     def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """self ← self + value·tensor1/tensor2."""
-        return self.add_(tensor1 / tensor2, alpha=value)
+        return update(self, self.addcdiv(tensor1, tensor2, value=value))
 
     def lerp_(self: Tensor, end: TensorLike, weight: TensorLike) -> Tensor:
         """self ← self + weight·(end − self)."""
@@ -136,6 +136,7 @@ class Updates:
     clip_, clamp_min_, clamp_max_ = map(_in_place, ("clip", "clamp_min", "clamp_max"))
     tril_, triu_ = map(_in_place, ("tril", "triu"))
     scatter_, scatter_add_, index_add_ = map(_in_place, ("scatter", "scatter_add", "index_add"))
+    index_fill_, addmm_ = map(_in_place, ("index_fill", "addmm"))
 
     def copy_(self: Tensor, src: TensorLike, non_blocking: bool = False) -> Tensor:
         """Take the values of `src`, broadcast and cast to fit."""
@@ -144,6 +145,12 @@ class Updates:
     def fill_(self: Tensor, value: TensorLike) -> Tensor:
         """Set every entry to `value`."""
         return self.copy_(value)
+
+    def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
+        """Set each entry [i, i] of a matrix."""
+        if self.ndim != 2:
+            raise ValueError(f"fill_diagonal_ needs a matrix, not {describe(self)}")
+        return self.masked_fill_(np.eye(*self.shape, dtype=bool), fill_value)
 
     def zero_(self: Tensor) -> Tensor:
         """Set every entry to 0."""
