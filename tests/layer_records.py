@@ -20,7 +20,7 @@ from records import (
     sampler,
     shaped,
 )
-from scipy import special
+from scipy import special, stats
 
 small = st.integers(1, 2)
 
@@ -287,3 +287,13 @@ layer(
     "interpolate", interpolated, one(real, signals, size=st.integers(1, 9), mode=st.just("linear"))
 )
 layer("pixel_shuffle", shuffled, one(real, st.just((4, 2, 1)), upscale_factor=st.just(2)))
+layer(
+    "margin_ranking_loss",
+    lambda a, b, y, margin, reduction: reduced(np.maximum(margin - y * (a - b), 0), reduction),
+    shaped("i", "i", "i", margin=st.just(0.3), reduction=reductions),
+)
+layer(
+    "gaussian_nll_loss",
+    lambda x, y, var, full: -stats.norm.logpdf(y, x, np.sqrt(var)).mean(),
+    shaped("ij", "ij", "ij", domains=(real, real, positive), full=st.just(True)),
+)

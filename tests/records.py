@@ -797,3 +797,45 @@ for name, combine in {"addcmul": operator.mul, "addcdiv": operator.truediv}.item
         lambda x, a, b, value, combine=combine: x + value * combine(a, b),
         shaped("ij", "j", "ij", domains=(real, real, positive), value=st.just(0.3)),
     )
+for name in ["nansum", "nanmean"]:
+    record(
+        name,
+        lambda x, dim, name=name: getattr(np, name)(x, dim),
+        one(real, some_axes, dim=a_dim),
+    )
+for name in ["var", "std"]:
+    record(
+        f"{name}_mean",
+        lambda x, dim, name=name: np.stack([getattr(x, name)(dim, ddof=1), x.mean(dim)]),
+        one(real, long_axes, dim=a_dim),
+        lambda library, x, dim, name=name: library.stack(getattr(library, f"{name}_mean")(x, dim)),
+    )
+record(
+    "aminmax",
+    lambda x, dim: np.stack([x.min(dim), x.max(dim)]),
+    one(real, some_axes, dim=a_dim),
+    lambda library, x, dim: library.stack(list(library.aminmax(x, dim=dim))),
+)
+record(
+    "kthvalue",
+    lambda x, k, dim: np.sort(x, dim).take(k - 1, dim),
+    one(real, long_axes, k=st.integers(1, 2), dim=a_dim),
+    lambda library, x, k, dim: library.kthvalue(x, k, dim).values,
+)
+record(
+    "mode",
+    lambda x, dim: x.min(dim),  # every entry differs, so all tie
+    one(real, some_axes, dim=a_dim),
+    lambda library, x, dim: library.mode(x, dim).values,
+)
+record("corrcoef", np.corrcoef, one(real, st.just((3, 5))))
+record("rot90", np.rot90, one(real, matrices, k=st.integers(-1, 2)))
+record("clamp_min", lambda x, min: np.maximum(x, min), one(min=st.just(0.5)))
+record("clamp_max", lambda x, max: np.minimum(x, max), one(max=st.just(0.5)))
+record("matrix_power", np.linalg.matrix_power, one(invertible, squares, n=st.integers(-2, 3)))
+record(
+    "cholesky_solve",
+    lambda b, a: np.linalg.solve(np.tril(a) @ np.tril(a).T, b),
+    shaped("ij", "ii", domains=(real, invertible)),
+    lambda library, b, a: library.cholesky_solve(b, a.tril()),
+)

@@ -104,6 +104,23 @@ def test_a_vector_is_drawn_with_its_covariance():
     assert_close(np.cov(x.numpy().T), covariance, 0.05)
 
 
+@pytest.mark.parametrize("event_axes", [0, 1])
+def test_a_mixture_is_pytorchs(event_axes):
+    def results(lib):
+        d, x = lib.distributions, lib.tensor(X, requires_grad=True)
+        parts = d.Independent(d.Normal(3 * x[:, None] * x.T[..., :1], x[0]), event_axes)
+        mixture = d.MixtureSameFamily(d.Categorical(x[1]), parts)
+        log_p = mixture.log_prob(x[1])
+        (grad,) = lib.autograd.grad(log_p.sum(), x)
+        return mixture, [a.detach().numpy() for a in (log_p, grad, mixture.mean, mixture.stddev)]
+
+    (mixture, ours), (_, theirs) = results(mg), results(pytest.importorskip("torch"))
+    for a, b in zip(ours, theirs, strict=True):
+        assert_close(a, b, 1e-10)
+    drawn = mixture.sample([20_000])
+    assert_close(mg.stack([drawn.mean(0), drawn.std(0)]), theirs[2:], 0.03, 0.03)
+
+
 def test_a_uniform_is_scipys():
     low, truth = leaf(1.0), stats.uniform(1, 4)
     uniform = mg.distributions.Uniform(low, 5, validate_args=False)

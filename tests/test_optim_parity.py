@@ -21,7 +21,20 @@ OPTIMIZERS = [
     ("LBFGS", {"max_iter": 4, "history_size": 2, "line_search_fn": "strong_wolfe"}),
     ("LBFGS", {"lr": 30, "max_iter": 3, "max_eval": 20, "line_search_fn": "strong_wolfe"}),
     ("LBFGS", {"lr": 0.01, "max_iter": 3, "max_eval": 20, "line_search_fn": "strong_wolfe"}),
+    ("Adamax", {"lr": 0.1, "weight_decay": 0.2}),
+    ("NAdam", {"lr": 0.1, "weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.001, "betas": (0.8, 0.99), "maximize": True}),
 ]
+LOADED_LATER = ["Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam"]
+
+
+@pytest.fixture
+def torch():
+    """By default it keeps NAdam's product of momenta in float32, whatever the weights are."""
+    torch = pytest.importorskip("torch")
+    torch.set_default_dtype(torch.float64)
+    yield torch
+    torch.set_default_dtype(torch.float32)
 
 
 class Run:
@@ -62,8 +75,7 @@ def through_a_file(state):
 
 
 @pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
-def test_each_library_carries_on_from_the_others_state(name, settings):
-    torch = pytest.importorskip("torch")
+def test_each_library_carries_on_from_the_others_state(name, settings, torch):
     ours, theirs = Run(mg, name, settings), Run(torch, name, settings)
     assert_close(ours.path(3), theirs.path(3), 1e-9)
     saved = through_a_file(ours.optimizer.state_dict())
@@ -77,7 +89,7 @@ def test_each_library_carries_on_from_the_others_state(name, settings):
     assert_close(paths, [theirs.path(3)] * 3, 1e-8)
 
 
-@pytest.mark.parametrize("name", ["Adagrad", "Adadelta"])
+@pytest.mark.parametrize("name", LOADED_LATER)
 def test_a_compiled_step_follows_the_schedule(name):
     def path(way):
         run = Run(mg, name, {})
@@ -116,6 +128,7 @@ METRICS = [5, 4, 4, 3.9, 4.2, 4, 4, 6, 6, 2, 2, 2, 2, 2]
 SCHEDULES = [
     ("ExponentialLR", {"gamma": 0.9}),
     ("MultiStepLR", {"milestones": [0, 3, 9, 9]}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": 2, "eta_min": 0.1}),
     ("LinearLR", {}),
     ("LinearLR", {"start_factor": 1, "end_factor": 0, "total_iters": 10}),
     ("OneCycleLR", {"max_lr": [1, 2], "epochs": 2, "steps_per_epoch": 7}),
@@ -156,12 +169,39 @@ def test_a_schedule_is_pytorchs_and_resumes_from_either(name, settings, kind):
     assert_close(found, [run(theirs, METRICS[6:])] * 3, atol=1e-16)
 
 
-@pytest.mark.parametrize("name", ["Adagrad", "Adadelta", "LBFGS", *dict(SCHEDULES)])
+@pytest.mark.parametrize("name", [*LOADED_LATER, "LBFGS", *dict(SCHEDULES)])
 def test_signatures_are_pytorchs(name):
     def signature(lib):
-        kind = getattr(lib.optim.lr_scheduler if "LR" in name else lib.optim, name)
+        kind = getattr(lib.optim.lr_scheduler if name in dict(SCHEDULES) else lib.optim, name)
         found = inspect.signature(kind).parameters.values()
         speed = ("speed", "foreach", "fused", "capturable", "differentiable")
         return [(p.name, p.kind, p.default) for p in found if p.name not in speed]
 
     assert signature(mg) == signature(pytest.importorskip("torch"))
+
+
+def test_schedules_in_sequence_are_pytorchs_and_resume(torch):
+    def make(lib):
+        optimizer, kinds = lib.optim.SGD([lib.zeros(1)], 0.5), lib.optim.lr_scheduler
+        optimizer._opt_called = True
+        parts = [kinds.LinearLR(optimizer, 0.1, 1, 3), kinds.CosineAnnealingLR(optimizer, 5)]
+        return kinds.SequentialLR(optimizer, [*parts, kinds.StepLR(optimizer, 2)], [3, 7])
+
+    def rates(schedule, count):
+        return [
+            (schedule.optimizer.param_groups[0]["lr"], schedule.step())[0] for _ in range(count)
+        ]
+
+    ours, resumed = make(mg), make(mg)
+    found = rates(ours, 5)
+    resumed.load_state_dict(through_a_file(ours.state_dict()))
+    assert_close(found + rates(resumed, 7), rates(make(torch), 12))
+
+
+def test_warm_restarts_take_a_fraction_of_an_epoch(torch):
+    def rates(lib):
+        optimizer = lib.optim.SGD([lib.zeros(1)], 0.5)
+        schedule = lib.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2, 2)
+        return [(schedule.step(t), schedule.get_last_lr())[1] for t in (0.25, 1.5, 2, 6.75)]
+
+    assert_close(rates(mg), rates(torch))

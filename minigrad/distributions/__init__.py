@@ -7,6 +7,7 @@ from minigrad.distributions.categorical import Categorical
 from minigrad.distributions.distribution import Distribution
 from minigrad.distributions.independent import Independent
 from minigrad.distributions.kl import kl_divergence
+from minigrad.distributions.mixture import MixtureSameFamily
 from minigrad.distributions.multivariate_normal import MultivariateNormal
 from minigrad.distributions.normal import Normal
 from minigrad.distributions.uniform import Uniform
@@ -16,6 +17,6 @@ if not TYPE_CHECKING:  # for what it says of a name that we lack
     __getattr__, __dir__ = on_first_use(globals(), {})
 
 __all__ = [
-    "Distribution", "Bernoulli", "Categorical", "Independent", "MultivariateNormal", "Normal",
-    "Uniform", "kl_divergence",
+    "Distribution", "Bernoulli", "Categorical", "Independent", "MixtureSameFamily",
+    "MultivariateNormal", "Normal", "Uniform", "kl_divergence",
 ]  # fmt: skip

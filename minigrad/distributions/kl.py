@@ -13,7 +13,7 @@ from minigrad.ops.losses import weigh
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """D(p‖q), the mean of log p − log q under p. For two of one kind, other than Uniform."""
+    """D(p‖q), the mean of log p − log q under p. For two of one kind, but no mixture or Uniform."""
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio, shift = p.scale / q.scale, (p.loc - q.loc) / q.scale
         return (shift.square() + _term(1, ratio.square(), 2 * ratio.log())) / 2

@@ -24,7 +24,8 @@ _LATER = {
     "rarer_layers": [
         "ReLU6", "SELU", "Mish", "Hardsigmoid", "Hardswish", "Hardtanh", "Softplus", "LogSigmoid",
         "GLU", "PReLU", "Dropout1d", "Dropout2d", "Unflatten", "CosineSimilarity", "SmoothL1Loss",
-        "PairwiseDistance", "TripletMarginLoss", "DataParallel",
+        "PairwiseDistance", "TripletMarginLoss", "DataParallel", "MarginRankingLoss",
+        "GaussianNLLLoss",
     ],
     "resizing": [
         "ConvTranspose1d", "ConvTranspose2d", "MaxPool1d", "AvgPool1d", "AdaptiveAvgPool1d",

@@ -13,16 +13,18 @@ from minigrad.optim.optimizer import Optimizer
 
 __all__ = [
     "LRScheduler", "StepLR", "CosineAnnealingLR", "LambdaLR", "ExponentialLR", "MultiStepLR",
-    "LinearLR", "OneCycleLR", "ReduceLROnPlateau",
+    "LinearLR", "OneCycleLR", "ReduceLROnPlateau", "CosineAnnealingWarmRestarts", "SequentialLR",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from minigrad.optim.schedules import (
+        CosineAnnealingWarmRestarts,
         ExponentialLR,
         LinearLR,
         MultiStepLR,
         OneCycleLR,
         ReduceLROnPlateau,
+        SequentialLR,
     )
 else:  # those that this file lacks load on first use
     __getattr__, __dir__ = on_first_use(globals(), dict.fromkeys(__all__, "optim.schedules"))

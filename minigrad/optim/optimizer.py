@@ -197,6 +197,8 @@ class Optimizer:
         is_ours, tensor = hasattr(self, "_update"), Tensor._convert(value)
         if is_ours and what.startswith("step "):
             return int(tensor)
+        if is_ours and what.startswith("mu_product "):  # NAdam's, which is one number too
+            return float(tensor)
         if is_ours and tensor.shape != p.shape:
             raise ValueError(
                 f"the saved {what} has shape {tensor.shape}, where {p.shape} is needed"

@@ -1,5 +1,6 @@
 """More of lr_scheduler's schedules. Their attributes have PyTorch's names, so its states load."""
 
+import bisect
 import itertools
 import math
 from collections import Counter
@@ -63,6 +64,69 @@ class LinearLR(LRScheduler):
             rise = (self.end_factor - self.start_factor) / self.total_iters
             factor = max(1 + rise / (self.start_factor + rise * (t - 1)), 0)
         return [lr * factor for lr in self._rates()]
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Falls along a cosine for T_0 epochs, and starts again, each time for T_mult times as long."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        T_0: int,
+        T_mult: int = 1,
+        eta_min: float = 0.0,
+        last_epoch: int = -1,
+    ) -> None:
+        _need(min(T_0, T_mult) >= 1, "T_0 and T_mult", "at least 1", (T_0, T_mult))
+        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def step(self, epoch: Any = None) -> None:
+        """Go on to the next epoch, or to the one given, which may be a fraction."""
+        self.last_epoch = self.last_epoch if epoch is None else epoch - 1
+        super().step()
+        self.last_epoch = math.floor(self.last_epoch)
+
+    def get_lr(self) -> list[float]:
+        self.T_cur, self.T_i = self.last_epoch, self.T_0
+        while self.T_cur >= self.T_i:
+            self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
+        left = (1 + math.cos(math.pi * self.T_cur / self.T_i)) / 2
+        return [self.eta_min + (base - self.eta_min) * left for base in self.base_lrs]
+
+
+class SequentialLR(LRScheduler):
+    """Follows each schedule in turn, as in a warm-up and a decay. It changes at `milestones`."""
+
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
+    ) -> None:
+        own = all(schedule.optimizer is optimizer for schedule in schedulers)
+        _need(own, "the schedules' optimizer", "this one", optimizer)
+        count = len(schedulers) - 1
+        _need(len(milestones) == count, "milestones", f"{count} epochs", milestones)
+        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        current = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        if self.last_epoch in (0, *self._milestones):  # it starts afresh, from the first rates
+            current.last_epoch, current._step_count = -1, 0
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["initial_lr"]
+        current.step()
+        return current.get_last_lr()
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = [schedule.state_dict() for schedule in self._schedulers]
+        return {"last_epoch": self.last_epoch, "_last_lr": self._rates(), "_schedulers": parts}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            schedule.load_state_dict(state)
+        self.last_epoch, self._last_lr = state_dict["last_epoch"], list(state_dict["_last_lr"])
+        for group, lr in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+            group["lr"] = lr
 
 
 class OneCycleLR(LRScheduler):

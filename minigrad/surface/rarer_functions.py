@@ -1,6 +1,9 @@
 """The rarer methods as functions, such as mg.tan(x) for x.tan(). They load on first use."""
 
+from typing import Any
+
 from minigrad.engine.tensor import Tensor, TensorLike
+from minigrad.surface.arguments import Dims
 from minigrad.surface.creation import as_tensor
 from minigrad.surface.functions import as_function, div, mul, sub, transpose
 
@@ -32,6 +35,8 @@ remainder = as_function(Tensor.remainder, binary=True)
 fmod = as_function(Tensor.fmod, binary=True)
 lerp = as_function(Tensor.lerp, binary=True)
 clip = as_function(Tensor.clip)
+clamp_min = as_function(Tensor.clamp_min)
+clamp_max = as_function(Tensor.clamp_max)
 logical_xor = as_function(Tensor.logical_xor, binary=True)
 
 cumprod = as_function(Tensor.cumprod)
@@ -42,6 +47,12 @@ nonzero = as_function(Tensor.nonzero)
 unique = as_function(Tensor.unique)
 bincount = as_function(Tensor.bincount)
 histogram = as_function(Tensor.histogram)
+mode = as_function(Tensor.mode)
+kthvalue = as_function(Tensor.kthvalue)
+aminmax = as_function(Tensor.aminmax)
+nansum = as_function(Tensor.nansum)
+nanmean = as_function(Tensor.nanmean)
+corrcoef = as_function(Tensor.corrcoef)
 histc = as_function(Tensor.histc)
 argwhere = as_function(Tensor.argwhere)
 quantile = as_function(Tensor.quantile)
@@ -55,6 +66,8 @@ inverse = as_function(Tensor.inverse)
 det = as_function(Tensor.det)
 logdet = as_function(Tensor.logdet)
 cholesky_inverse = as_function(Tensor.cholesky_inverse)
+cholesky_solve = as_function(Tensor.cholesky_solve)
+matrix_power = as_function(Tensor.matrix_power)
 addmm = as_function(Tensor.addmm)
 baddbmm = as_function(Tensor.baddbmm)
 addcmul = as_function(Tensor.addcmul)
@@ -68,6 +81,7 @@ roll = as_function(Tensor.roll)
 tile = as_function(Tensor.tile)
 repeat_interleave = as_function(Tensor.repeat_interleave)
 diagonal = as_function(Tensor.diagonal)
+rot90 = as_function(Tensor.rot90)
 diag_embed = as_function(Tensor.diag_embed)
 select = as_function(Tensor.select)
 unflatten = as_function(Tensor.unflatten)
@@ -94,3 +108,19 @@ moveaxis, swapaxes = movedim, transpose
 def take(input: TensorLike, index: TensorLike) -> Tensor:
     """The entries at these places of the flattened tensor."""
     return as_tensor(input).take(index)
+
+
+def var_mean(
+    input: TensorLike, dim: Dims = None, *, keepdim: bool = False, **correction: Any
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean`, over the same axes."""
+    x = as_tensor(input)
+    return x.var(dim, keepdim=keepdim, **correction), x.mean(dim, keepdim)
+
+
+def std_mean(
+    input: TensorLike, dim: Dims = None, *, keepdim: bool = False, **correction: Any
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean`, over the same axes."""
+    x = as_tensor(input)
+    return x.std(dim, keepdim=keepdim, **correction), x.mean(dim, keepdim)

@@ -4,20 +4,9 @@ import numpy as np
 
 from minigrad.engine.errors import describe
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.ops.op import Array, Op
+from minigrad.ops import searching
 from minigrad.surface.creation import as_tensors, tensor
 from minigrad.surface.devices import Device
-
-
-def _search(ordered: Array, x: Array, right: bool) -> Array:
-    places = np.empty(x.shape, np.int64)
-    for row in np.ndindex(ordered.shape[:-1]):
-        places[row] = ordered[row].searchsorted(x[row], "right" if right else "left")
-    return places
-
-
-_searchsorted = Op("searchsorted", "searchsorted(ordered, x)", _search, ordered=None, x=None)
-_isin = Op("isin", "isin(x, among)", np.isin, x=None, among=None)
 
 
 def searchsorted(sorted_sequence: TensorLike, values: TensorLike, *, right: bool = False) -> Tensor:
@@ -25,7 +14,7 @@ def searchsorted(sorted_sequence: TensorLike, values: TensorLike, *, right: bool
     ordered, x = as_tensors(sorted_sequence, values)
     if not ordered.ndim or (ordered.ndim > 1 and ordered.shape[:-1] != x.shape[:-1]):
         raise ValueError(f"{describe(ordered)} must be one row, or one for each of {describe(x)}")
-    return _searchsorted(ordered, x, right=right)
+    return searching.searchsorted(ordered, x, right=right)
 
 
 def bucketize(input: TensorLike, boundaries: TensorLike, *, right: bool = False) -> Tensor:
@@ -35,7 +24,7 @@ def bucketize(input: TensorLike, boundaries: TensorLike, *, right: bool = False)
 
 def isin(elements: TensorLike, test_elements: TensorLike, *, invert: bool = False) -> Tensor:
     """Whether each of the first is among the second."""
-    return _isin(*as_tensors(elements, test_elements), invert=invert)
+    return searching.isin(*as_tensors(elements, test_elements), invert=invert)
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, device: Device = None) -> Tensor:

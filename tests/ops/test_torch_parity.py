@@ -145,6 +145,9 @@ UNDOCUMENTED = {
     "atleast_2d",
     "index_fill",
     "cholesky_inverse",
+    "cholesky_solve",
+    "clamp_min",
+    "clamp_max",
 }
 
 

@@ -31,6 +31,7 @@ _LATER = {
     "sample_norms": ["group_norm", "instance_norm", "rms_norm"],
     "distances": [
         "cosine_similarity", "pairwise_distance", "smooth_l1_loss", "triplet_margin_loss",
+        "margin_ranking_loss", "gaussian_nll_loss",
     ],
 }  # fmt: skip
 _HOMES = {name: f"nn.functional.{home}" for home, names in _LATER.items() for name in names}

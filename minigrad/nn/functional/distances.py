@@ -1,10 +1,15 @@
 """How far apart two tensors are, and the losses that are made of that."""
 
+import math
+
+import numpy as np
+
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import rarer_textbook as textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.losses import _reduced, huber_loss, l1_loss, reduction_of
 from minigrad.nn.functional.normalization import normalize
+from minigrad.ops import validation
 from minigrad.surface.combining import broadcast_tensors
 from minigrad.surface.creation import as_tensors
 
@@ -63,3 +68,38 @@ def triplet_margin_loss(
     if swap:
         far = far.minimum(pairwise_distance(positive, negative, p, eps))
     return _reduced((near - far + margin).clamp(0), reduction_of(size_average, reduce, reduction))
+
+
+def margin_ranking_loss(
+    input1: TensorLike,
+    input2: TensorLike,
+    target: TensorLike,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """max(margin − y(x₁ − x₂), 0), where y is 1 if x₁ should be the larger, and −1 if not."""
+    a, b, y = as_tensors(input1, input2, target)
+    if not a.ndim == b.ndim == y.ndim:
+        raise ValueError(f"{a.shape}, {b.shape} and {y.shape} need the same number of axes")
+    return _reduced((margin - y * (a - b)).clamp(0), reduction_of(size_average, reduce, reduction))
+
+
+def gaussian_nll_loss(
+    input: TensorLike,
+    target: TensorLike,
+    var: TensorLike,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """(log v + (input − target)²/v)/2, plus ½ log 2π if `full`. v is `var`, and at least eps."""
+    x, y, v = as_tensors(input, target, var)
+    v = v[..., None] if v.shape == x.shape[:-1] else v
+    if v.ndim not in (0, x.ndim) or np.broadcast_shapes(x.shape, y.shape, v.shape) != x.shape:
+        raise ValueError(f"the target {y.shape} and var {v.shape} must fit the input {x.shape}")
+    validation.counts(v, what="var")
+    v = v.where(v >= eps, v - v.detach() + eps)  # as in PyTorch, its gradient passes the floor
+    each = (v.log() + (x - y).square() / v + full * math.log(math.tau)) / 2
+    return _reduced(each, reduction)

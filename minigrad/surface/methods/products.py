@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from minigrad.engine.errors import describe
@@ -126,6 +127,19 @@ class Products:
     def det(self: Tensor) -> Tensor:
         """Its gradient is det A · A⁻ᵀ, so at a singular matrix the backward pass raises."""
         return linalg.det_sign(self._square("det")) * linalg.logabsdet(self).exp()
+
+    def matrix_power(self: Tensor, n: int) -> Tensor:
+        """A @ A @ … @ A, n times. If n is negative, the same of A⁻¹."""
+        base = self.inverse() if n < 0 else self._square("matrix_power")
+        result = base.masked_fill(True, 0) + base.new_tensor(np.eye(base.size(-1)))
+        for digit in f"{abs(n):b}":  # by squaring, so that a large n is quick
+            result = result @ result @ base if digit == "1" else result @ result
+        return result
+
+    def cholesky_solve(self: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+        """X such that LLᵀX = self, from the Cholesky factor L, or from Lᵀ if `upper`."""
+        lower = (input2.mT if upper else input2)._square("cholesky_solve").tril()
+        return linalg.solve(lower.mT, linalg.solve(lower, self))
 
     def logdet(self: Tensor) -> Tensor:
         """log det A, which is NaN if det A is negative."""

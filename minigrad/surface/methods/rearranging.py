@@ -75,6 +75,11 @@ class Rearranging:
         axes = None if dims is None else sizes((dims,))
         return self._rearranged(lambda places: np.roll(places, sizes((shifts,)), axes))
 
+    def rot90(self: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+        """Turned k quarter turns, from the first of these axes towards the second."""
+        first, second = dims
+        return self._rearranged(lambda places: np.rot90(places, k, (first, second)))
+
     def tile(self: Tensor, *repeats: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
         """As `repeat`, but leading axes that have no count are left as they are."""
         counts = sizes(repeats) + sizes((dims,))

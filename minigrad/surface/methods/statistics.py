@@ -13,8 +13,9 @@ import numpy as np
 
 from minigrad.engine.errors import describe
 from minigrad.ops import validation
+from minigrad.ops.searching import searchsorted
 from minigrad.surface.arguments import Dims, numpy_spelling
-from minigrad.surface.methods.reductions import picked
+from minigrad.surface.methods.reductions import Picked, picked
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 class Histogram(NamedTuple):
     hist: Tensor
     bin_edges: Tensor
+
+
+class Extremes(NamedTuple):
+    min: Tensor
+    max: Tensor
 
 
 class Statistics:
@@ -37,6 +43,33 @@ class Statistics:
         middle = self.argsort(dim).narrow(dim, (self.size(dim) - 1) // 2, 1)
         nans = self.isnan()
         return picked(self, nans.argmax(dim, True).where(nans.any(dim, True), middle), dim, keepdim)
+
+    def mode(self: Tensor, dim: int = -1, keepdim: bool = False) -> Picked:
+        """The commonest entry, or the least of those that tie, and the last place that has it."""
+        ordered, order = self.movedim(dim, -1).sort(stable=True)
+        runs = searchsorted(ordered, ordered, right=True) - searchsorted(ordered, ordered)
+        last = runs.argmax(-1, True) + runs.amax(-1, True) - 1
+        return picked(self, order.gather(-1, last).movedim(-1, dim), dim, keepdim)
+
+    def kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Picked:
+        """The k-th smallest entry, counting from 1, and its place."""
+        if not 1 <= k <= self.size(dim):
+            raise IndexError(f"k must be from 1 to {self.size(dim)}, not {k}")
+        return picked(self, self.argsort(dim).narrow(dim, k - 1, 1), dim, keepdim)
+
+    def aminmax(self: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Extremes:
+        """The smallest entry and the largest."""
+        return Extremes(self.amin(dim, keepdim), self.amax(dim, keepdim))
+
+    @numpy_spelling
+    def nansum(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        """The sum of the entries that are not NaN."""
+        return self.masked_fill(self.isnan(), 0).sum(dim, keepdim)
+
+    @numpy_spelling
+    def nanmean(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        """The mean of the entries that are not NaN."""
+        return self.nansum(dim, keepdim) / (~self.isnan()).sum(dim, keepdim)
 
     @numpy_spelling
     def quantile(
@@ -64,6 +97,12 @@ class Statistics:
         x = self._at_least(2)._floats()
         centred = x - x.mean(1, True)
         return (centred @ centred.T / max(x.size(1) - correction, 0)).squeeze()
+
+    def corrcoef(self: Tensor) -> Tensor:
+        """The correlations of the rows: each covariance, over the two standard deviations."""
+        covariances = self.cov()
+        spreads = covariances._at_least(2).diagonal().sqrt()
+        return (covariances / spreads / spreads[:, None]).reshape(covariances.shape)
 
     def dist(self: Tensor, other: TensorLike, p: float = 2) -> Tensor:
         """The p-norm of the difference."""
