@@ -29,8 +29,8 @@ class Tracing(Protocol):
     def uses_optimizer(self, optimizer: Any, settings: bool) -> None:
         """Its parameters are about to be listed, and perhaps its settings read."""
 
-    def stepping(self, optimizer: Any, update: Any) -> Any:
-        """The optimizer is about to step. Returns the update that it should use."""
+    def stepping(self, optimizer: Any) -> Any:
+        """The optimizer is about to step. Returns what it should use in place of `update_all`."""
 
     def give_up(self, reason: str) -> None:
         """No trace would be right, so the function is to run uncompiled."""

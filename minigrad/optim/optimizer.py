@@ -13,6 +13,7 @@ from minigrad.engine.mode import enable_grad, mode
 from minigrad.engine.state import clear_grads, set_array
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.tracing import about_to_use, refuse_if_tracing
+from minigrad.optim.batching import Result, update_all
 from minigrad.optim.updates import State, Update
 
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
@@ -117,25 +118,25 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` is called first, for its loss."""
         loss = enable_grad(closure)() if closure else None
-        update, state = type(self)._update, self._state
-        if tracer := mode.get().tracer:
-            update = tracer.stepping(self, update)
-        work = [
-            (p, group) for group in self._groups for p in group["params"] if p._grad is not None
-        ]
-        if not work and not self._has_warned:
+        state, tracer = self._state, mode.get().tracer
+        apply = tracer.stepping(self) if tracer else update_all
+        stepped = [[p for p in group["params"] if p._grad is not None] for group in self._groups]
+        grads = [p._grad for params in stepped for p in params]
+        if not grads and not self._has_warned:
             self._has_warned = True
             warn(
                 "this step does nothing, because no parameter has a gradient. Call loss.backward()"
                 " after zero_grad() and before step(), and check that the optimizer holds this"
                 " model's parameters"
             )
-        grads = [p._grad for p, _ in work]
         stale.before_step(grads)
-        results = [update(p._data, p._grad._data, state[p], group) for p, group in work]
+        results: list[tuple[Tensor, Result]] = []
+        for params, group in zip(stepped, self._groups):  # noqa: B905 (strict is slow)
+            jobs = [(p._data, p._grad._data, state[p]) for p in params]
+            results += zip(params, apply(type(self)._update, jobs, group))  # noqa: B905
 
         def store() -> None:
-            for (p, _), (array, new_state) in zip(work, results, strict=True):
+            for p, (array, new_state) in results:
                 set_array(p, array)
                 state[p] = new_state
             stale.after_step(grads)

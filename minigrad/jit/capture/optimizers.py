@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from minigrad.engine.mode import GradMode
@@ -12,12 +15,19 @@ from minigrad.jit.capture.launcher import Launcher
 from minigrad.jit.program import Var
 from minigrad.ops.op import Array, Op
 from minigrad.optim import updates
+from minigrad.optim.batching import Job, Result, update_all
 from minigrad.optim.optimizer import Optimizer
 
 if TYPE_CHECKING:
     from minigrad.jit.capture.tracer import Tracer
 
 MINUS_LR = Op("rate_of", "-lr", updates.minus_lr)
+
+
+def _in_a_row(update: updates.Update, *given: Any) -> Any:
+    """From p, g, state, p, g, state, …, settings to the new p, state, p, state, …"""
+    jobs = list(zip(given[:-1:3], given[1::3], given[2::3], strict=True))
+    return chain(*update_all(update, jobs, given[-1]))
 
 
 class InputOptimizer:
@@ -31,26 +41,27 @@ class InputOptimizer:
         self.first_state: dict[Tensor, Var] = {}
         self.last_state: dict[Tensor, Var] = {}
 
-    def traced(self, update: updates.Update, tracer: Tracer) -> updates.Update:
-        """The update, as one line for each parameter."""
-        op = Op(update.__name__, "", update, saves=True, pure=False)
-        params = [p for group in self.optimizer._groups for p in group["params"]]
-        stepped = iter([(p, p.grad) for p in params if p.grad is not None])
-
-        def traced(data: Array, g: Array, state: Any, group: Any) -> Any:
-            p, grad = next(stepped)
+    def update_all(
+        self, tracer: Tracer, update: updates.Update, jobs: Sequence[Job], group: Any
+    ) -> list[Result]:
+        """A group's step, as one line. Plain SGD is written out for each parameter."""
+        stepped = [(p, p.grad) for p in group["params"] if p.grad is not None]
+        for p, _ in stepped:
             tracer.about_to_change(p)
-            if update is updates.sgd and not any(group[key] for key in updates.SGD_EXTRAS):
-                return self._descend(p, grad, group, tracer), state
+        if not stepped or (update is updates.sgd and not any(map(group.get, updates.SGD_EXTRAS))):
+            moved = [self._descend(p, grad, group, tracer) for p, grad in stepped]
+            return [(array, job[2]) for array, job in zip(moved, jobs, strict=True)]
+        inputs: list[Var] = []
+        for p, grad in stepped:
             if p not in self.last_state:
                 self.first_state[p] = self.last_state[p] = Var(state_of=tracer.var(p))
-            inputs = [tracer.var(p), tracer.var(grad), self.last_state[p], self.settings[id(group)]]
-            with UNWATCHED, tracer.phase("update"):
-                results = update(data, g, state, group)
-                self.last_state[p] = tracer.record(op, inputs, {}, *results)[1]
-            return results
-
-        return traced
+            inputs += tracer.var(p), tracer.var(grad), self.last_state[p]
+        op = Op(update.__name__, "", functools.partial(_in_a_row, update), saves=True, pure=False)
+        with UNWATCHED, tracer.phase("update"):
+            results = update_all(update, jobs, group)
+            outputs = tracer.record(op, [*inputs, self.settings[id(group)]], {}, *chain(*results))
+        self.last_state |= zip((p for p, _ in stepped), outputs[1::2], strict=True)
+        return results
 
     def _descend(self, p: Any, grad: Tensor, group: Any, tracer: Tracer) -> Array:
         self.plain_sgd.add(id(group))

@@ -1,6 +1,7 @@
 """Watching a function run, and writing down each op. The backward pass is the engine's own."""
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
@@ -79,7 +80,7 @@ class Tracer(Watcher):
         as_passed = [array_of(x.tensor) if type(x) is StandIn else x for x in operands]
         pairs = zip(map(tensor_within, operands), promoted(op, as_passed), strict=True)
         return [
-            self.tensors.as_traced(x.to(array.dtype))
+            self.tensors.as_traced(x if x.dtype == array.dtype else x.to(array.dtype))
             if isinstance(x, Tensor)
             else self.new_tensor(array, None)
             for x, array in pairs
@@ -159,9 +160,9 @@ class Tracer(Watcher):
             self.optimizers[id(optimizer)] = InputOptimizer(optimizer)
         self.optimizers[id(optimizer)].settings_read |= settings
 
-    def stepping(self, optimizer: Any, update: Any) -> Any:
+    def stepping(self, optimizer: Any) -> Any:
         self.uses_optimizer(optimizer, settings=False)
-        return self.optimizers[id(optimizer)].traced(update, self)
+        return functools.partial(self.optimizers[id(optimizer)].update_all, self)
 
     def give_up(self, reason: str) -> None:
         raise Uncompilable(reason)

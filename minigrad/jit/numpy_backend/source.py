@@ -64,12 +64,8 @@ class Source:
         out, old = line.outputs[0], self._overwrites.get(line)
         if old and (old.name, old.gradient_of) == (out.name, out.gradient_of):
             self._names[out] = self._names[old]  # a name passes on only if it still tells the truth
-        if line.phase == "update" and line.op.saves:  # w, w_state = sgd(w, d_w, w_state, settings)
-            for new, x in zip(line.outputs, line.inputs[::2], strict=True):
-                if self._last_read.get(x) is line and self._names[x].isidentifier():
-                    self._names[new] = self._names[x]
-                else:
-                    new.follows = x
+        if line.phase == "update" and line.op.saves:
+            return self._step(line, inputs)
         results = [self._name(x) for x in line.outputs]
         if line.op.saves and len(results) == 1:
             results.append(self._space.new("unused"))
@@ -82,6 +78,18 @@ class Source:
         if released := [name for name in names if name.isidentifier() and name not in results]:
             rows.append(f"    del {', '.join(released)}")
         return rows
+
+    def _step(self, line: Line, inputs: list[str]) -> list[str]:
+        """[w, w_state] = adam(w, d_w, w_state, settings), for any number of parameters."""
+        replaced = [x for k, x in enumerate(line.inputs[:-1]) if k % 3 != 1]
+        for new, x in zip(line.outputs, replaced, strict=True):
+            if self._last_read.get(x) is line and self._names[x].isidentifier():
+                self._names[new] = self._names[x]
+            else:
+                new.follows = x
+        results = [self._name(x) for x in line.outputs]
+        function = self._space.bound(line.op.forward, line.op.name)
+        return _listed("    [", results, f"] = {function}(") + _listed(" " * 8, inputs, ")")
 
     def _as_gradient(self, x: Var) -> str:
         through = f", through {_word(x.through)}" if x.through else ""
