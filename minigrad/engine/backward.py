@@ -16,6 +16,7 @@ from minigrad.engine.graph import Node, Wanted, newest_first, nodes_of
 from minigrad.engine.mode import mode
 from minigrad.ops import reductions
 from minigrad.ops.identity import cast, clone
+from minigrad.ops.indexing import Pieces, whole
 from minigrad.ops.op import Shape, Value
 from minigrad.ops.shapes import reshape
 
@@ -43,6 +44,8 @@ def backpropagate(
     pending, found, on_path = dict(seeds), {}, set(nodes)
     for node in nodes:
         grad = pending.pop(node)  # complete, because every use of this node is behind us
+        if type(grad) is Pieces:  # as from x[0], x[1] and so on
+            grad = grad.whole()
         for hook in node.hooks:
             grad = hook(grad)
         if node in wanted:
@@ -53,7 +56,7 @@ def backpropagate(
                 continue
             share = node.op.backward(i, grad, out, inputs, node.params)  # type: ignore[union-attr]
             if observer:
-                share = observer(node, i, grad, share)
+                share = observer(node, i, grad, whole(share))
             if share.shape != parent.shape:
                 share = unbroadcast(share, parent.shape)
             if share.dtype is not parent.dtype:
@@ -83,8 +86,8 @@ def differentiate(
         seeds[root] = seeds[root] + seed if root in seeds else seed
     nodes = newest_first(seeds, wanted)
     wrap = outputs[0]._wrap  # tensor.py imports this file, so we cannot import Tensor
-    if wanted is None:  # then every tensor that is still alive gets its gradient
-        wanted = {node for node in nodes if node.tensor() is not None}
+    if wanted is None:  # then every tensor that is still alive, and not updated, gets its gradient
+        wanted = {n for n in nodes if (tensor := n.tensor()) is not None and tensor._node is n}
     grads = backpropagate(nodes, seeds, wanted, wrap if on_tensors else None, observer)
     for node, grad in grads.items():  # two nodes may share a gradient, and each needs its own
         grads[node] = clone(grad) if on_tensors else wrap(grad)

@@ -5,16 +5,18 @@ them; the rest is the parameter `key`, with ARRAY where each of the arrays belon
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.ops.families import LINEAR, MOVING, NEVER_A_VIEW
 from minigrad.ops.logic import where
-from minigrad.ops.op import Array, Op, Rule, Shape, Value, Variadic
+from minigrad.ops.op import Array, Op, Operand, Rule, Shape, Value, Variadic
 
 Key: TypeAlias = tuple[Any, ...]
 ARRAY = "array"
+WORTH_DEFERRING = 4096  # entries
 
 
 def along(axis: int, part: int | slice | Array) -> Key:
@@ -27,6 +29,12 @@ def _filled(key: Key, arrays: Sequence[Array]) -> Key:
     return tuple(next(remaining) if part is ARRAY else part for part in key) if arrays else key
 
 
+def _index_rule(g: Value, out: Value, x: Value, *arrays: Value, key: Key) -> Value:
+    if isinstance(g, Operand) or x.size <= WORTH_DEFERRING:
+        return scatter_add(g, *arrays, key=key, shape=x.shape)
+    return Pieces(x.shape, g.dtype, [(g, arrays, key)])
+
+
 index = Op(
     "index",
     "x[key]",
@@ -34,15 +42,20 @@ index = Op(
     LINEAR,
     MOVING,
     note="Each entry's gradient goes back to where it was read. Unread entries get 0.",
-    x=Rule(
-        "scatter_add(g, key, x.shape)",
-        lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape),
-    ),
+    x=Rule("scatter_add(g, key, x.shape)", _index_rule),
 )
 
 
 def _scatter_add(x: Array, *arrays: Array, key: Key, shape: Shape) -> Array:
     out = np.zeros(shape, x.dtype)
+    if arrays:
+        _add_into(out, x, arrays, key)
+    else:
+        out[key] = x
+    return out
+
+
+def _add_into(out: Array, x: Array, arrays: Sequence[Array], key: Key) -> None:
     if key == (ARRAY,) and arrays[0].dtype.kind == "i" and x.ndim > arrays[0].ndim and out.size:
         width = out[0].size  # whole rows, as in an embedding: NumPy is far quicker along one axis
         places = arrays[0].astype(np.intp).reshape(-1, 1) * width + np.arange(width)
@@ -50,8 +63,44 @@ def _scatter_add(x: Array, *arrays: Array, key: Key, shape: Shape) -> Array:
     elif arrays:
         np.add.at(out, _filled(key, arrays), x)  # out[key] += x would count a repeat only once
     else:
-        out[key] = x
-    return out
+        out[key] += x
+
+
+@dataclass
+class Pieces:
+    """A gradient that is `rest`, plus some pieces at their places. The backward loop adds them up.
+
+    If each row of a matrix sent back a whole matrix, n rows would take n² steps.
+    """
+
+    shape: Shape
+    dtype: Any
+    pieces: list[tuple[Array, Sequence[Array], Key]]
+    rest: Array = None
+    __array_ufunc__ = None  # so that array + Pieces comes to us
+
+    def __add__(self, other: Any) -> Any:
+        if type(other) is not Pieces:
+            return self.whole() + other
+        self.pieces += other.pieces  # no one but the loop holds us
+        return self
+
+    def __radd__(self, rest: Array) -> "Pieces":
+        return Pieces(self.shape, self.dtype, self.pieces, rest)
+
+    def whole(self) -> Array:
+        rest = self.rest
+        out = np.zeros(self.shape, self.dtype) if rest is None else np.array(rest, order="C")
+        for piece in self.pieces:
+            _add_into(out, *piece)
+        return out
+
+    def astype(self, dtype: Any) -> Array:
+        return self.whole().astype(dtype)
+
+
+def whole(share: Value) -> Value:
+    return share.whole() if type(share) is Pieces else share
 
 
 scatter_add: Op = Op(
@@ -82,7 +131,9 @@ def _survivors(*arrays: Array, key: Key, shape: Shape) -> Array:
 
 def _written_rule(g: Value, out: Value, x: Value, v: Value, *arrays: Value, key: Key) -> Value:
     share = index(g, *arrays, key=key)
-    return where(survivors(*arrays, key=key, shape=x.shape), share, 0) if arrays else share
+    if arrays:
+        return where(survivors(*arrays, key=key, shape=x.shape), share, 0)
+    return share if isinstance(share, Operand) else share.copy()  # a view would keep all of g alive
 
 
 survivors = Op("survivors", "survivors(key)", _survivors)

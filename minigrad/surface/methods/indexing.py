@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.engine.errors import describe
+from minigrad.engine.forgetting import forget
 from minigrad.engine.updates import as_view
 from minigrad.ops import indexing, logic, validation
 from minigrad.ops.indexing import ARRAY, Key, along
@@ -25,6 +26,7 @@ class Indexing:
     def __getitem__(self: Tensor, index: Any) -> Tensor:
         key, arrays = self._key(index)
         out = indexing.index(self, *arrays, key=key)
+        forget(out)
         if any(array.ndim or array.dtype.kind == "b" for array in arrays):
             return out  # PyTorch copies here too
         return as_view(out, self, (key, [array.clone() for array in arrays]))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.engine.errors import describe
+from minigrad.engine.forgetting import forget
 from minigrad.engine.updates import DATA, as_view, indexed_parent, point_at, replace_data, update
 from minigrad.ops import identity, indexing
 from minigrad.ops.indexing import Key
@@ -160,4 +161,6 @@ class Updates:
         new = self._convert(value, self.dtype)
         while new.shape[:1] == (1,):  # NumPy lets a value have spare leading axes
             new = new.squeeze(0)
-        return update(self, indexing.put(self, new, *arrays, key=key))
+        result = indexing.put(self, new, *arrays, key=key)
+        forget(result)
+        return update(self, result)
