@@ -160,7 +160,7 @@ for name in ["sqrt", "log", "log1p", "log2"]:
 record("neg", np.negative, one())
 record("clone", np.copy, one())
 record("cast", np.copy, one(), lambda _, x: cast(x, dtype=x.dtype), torch=False)
-record("tanh", np.tanh, one(), also=("sech",))
+record("tanh", np.tanh, one(), also=("tanh_slope",))
 record("sigmoid", special.expit, one())
 record("relu", lambda x: np.maximum(x, 0), one(), also=("where_active",))
 record("logsigmoid", special.log_expit, one(), functional("logsigmoid"))

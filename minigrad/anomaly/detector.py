@@ -10,12 +10,13 @@ from minigrad.autograd.grad_mode import Switch
 from minigrad.engine.backward import differentiate
 from minigrad.engine.dtypes import promoted
 from minigrad.engine.errors import callers_frame, place_of, unsupported
-from minigrad.engine.graph import Node, Wanted, ancestors, now
+from minigrad.engine.graph import Node, Wanted, ancestors, nodes_of, now
 from minigrad.engine.mode import Block, Mode
 from minigrad.engine.origins import Origin, sources_of
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.tracing import refuse_if_tracing
 from minigrad.engine.watching import UNWATCHED, Watched, Watcher
+from minigrad.nn.fused.unfolding import unfold
 from minigrad.notation.phrases import Phrases
 from minigrad.notation.printing import text
 from minigrad.notation.scope import callers_scope
@@ -70,6 +71,7 @@ class Detector(Watcher):
     def differentiate(
         self, outputs: Sequence[Tensor], gradients: Sequence[Any], wanted: Wanted, on_tensors: bool
     ) -> tuple[list[Node], dict[Node, Tensor]]:
+        unfold(nodes_of(outputs))  # a part of the graph may have been made outside our block
         for loss in outputs:  # until now, a masked class's term might still have been dropped
             if (node := getattr(loss, "_node", None)) and (step := masked_target(node)):
                 raise _anomaly(f"{_place(step)}, in log_softmax: {MASKED_TARGET}")

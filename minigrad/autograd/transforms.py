@@ -13,9 +13,10 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.autograd.tape import Argnums, Tape, gradients, select
-from minigrad.engine.backward import as_gradient
-from minigrad.engine.mode import is_grad_enabled
-from minigrad.engine.tensor import Tensor
+from minigrad.engine.backward import as_gradient, backpropagate
+from minigrad.engine.graph import newest_first, nodes_of
+from minigrad.engine.mode import is_grad_enabled, mode, no_grad
+from minigrad.engine.tensor import Tensor, wrap
 from minigrad.surface.creation import ones_like, zeros
 from minigrad.surface.functions import stack
 
@@ -104,6 +105,8 @@ def hvp(fun: Fun, primals: Any, tangents: Any) -> Any:
 
 def jacobians(y: Tensor, inputs: Sequence[Tensor], record: bool = False) -> list[Tensor]:
     """∂y/∂x for each of the inputs, of shape y.shape + x.shape."""
+    if y.requires_grad and inputs and not (record or mode.get().watcher):
+        return _jacobians_on_arrays(y, inputs)
     entries = np.arange(y.numel()).reshape(y.shape)
     rows = [gradients([y], [entries == k], inputs, record) for k in entries.flat]
     if not rows:
@@ -111,6 +114,20 @@ def jacobians(y: Tensor, inputs: Sequence[Tensor], record: bool = False) -> list
     return [
         stack([row[i] for row in rows]).reshape(y.shape + x.shape) for i, x in enumerate(inputs)
     ]
+
+
+def _jacobians_on_arrays(y: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The same with less work for each row: the graph is sorted once, and no Tensor is made."""
+    (root,), variables = nodes_of([y]), nodes_of(inputs)
+    blocks = {x: np.zeros((y.numel(), *x.shape), x.dtype) for x in variables}
+    nodes = newest_first([root], blocks)
+    with no_grad():
+        for k in range(y.numel()):
+            seed = np.zeros(y.shape, y.dtype)
+            seed.flat[k] = 1
+            for x, row in backpropagate(nodes, {root: seed}, blocks).items():
+                blocks[x][k] = row
+    return [wrap(blocks[x].reshape(y.shape + x.shape)) for x in variables]
 
 
 def _refuse_if_huge(tape: Tape) -> None:

@@ -11,6 +11,8 @@ from minigrad.engine.graph import Node, newest_first
 from minigrad.engine.mode import GradMode
 from minigrad.engine.state import array_of, set_array
 from minigrad.engine.tensor import Tensor
+from minigrad.nn.fused.unfolding import unfold
+from minigrad.ops.indexing import whole
 from minigrad.ops.op import Array
 from minigrad.surface.creation import zeros
 
@@ -23,6 +25,7 @@ class Replay:
     def __init__(self, loss: Tensor, targets: Sequence[Node]) -> None:
         self.root = loss._node if loss.requires_grad else None
         self.targets = list(targets)
+        unfold([self.root] if self.root else [])
         self.nodes = newest_first([self.root], set(targets)) if self.root else []
         self.taken_as: dict[Node, Array] = {}  # gradients to carry on from, right or wrong
 
@@ -38,7 +41,7 @@ class Replay:
         def watch(node: Node, i: int, g: Array, share: Array) -> Array:
             if node.op and node in self.taken_as:
                 g = self.taken_as[node]
-                share = node.op.backward(i, g, node.out, node.inputs, node.params)
+                share = whole(node.op.backward(i, g, node.out, node.inputs, node.params))
             return observer(node, i, g, share) if observer else share
 
         nodes = self.targets if nodes is None else nodes

@@ -53,7 +53,14 @@ def _logs(q: Value) -> tuple[Value, Value]:
     )
 
 
+def _is_uncertain(q: Value) -> bool:
+    """Whether it is an array with no 0 or 1 in it, so that the plain formulas will do."""
+    return isinstance(q, np.ndarray) and q.size > 0 and q.min() > 0 and q.max() < 1
+
+
 def _bce(q: Array, p: Array) -> Array:
+    if _is_uncertain(q):
+        return -p * np.log(q) - (1 - p) * np.log1p(-q)
     if (certain := ((q == 0) | (q == 1)) & (q != p)).any():
         warn(
             f"binary_cross_entropy got the probability {validation.first(q, certain)}, where its"
@@ -66,6 +73,8 @@ def _bce(q: Array, p: Array) -> Array:
 
 
 def _bce_rule(g: Value, out: Value, q: Value, p: Value) -> Value:
+    if _is_uncertain(q):
+        return g * ((1 - p) / (1 - q) - p / q)
     return g * ((1 - p) / where(q == 1, ALMOST_ZERO, 1 - q) - p / where(q == 0, ALMOST_ZERO, q))
 
 

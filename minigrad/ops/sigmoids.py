@@ -20,9 +20,13 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
-@np.errstate(over="ignore")
-def _sech(x: Array) -> Array:
-    return 1 / np.cosh(x)
+@np.errstate(over="ignore", divide="ignore")
+def _tanh_slope(x: Array) -> Array:
+    e = np.exp(x)
+    e += 1 / e
+    sech = 2 / e
+    sech *= sech
+    return sech
 
 
 def _softplus(x: Array) -> Array:
@@ -36,8 +40,13 @@ sigmoid: Op = smooth(
     ACTIVATION,
     PROBABILITY,
 )
-tanh = smooth("tanh", np.tanh, Rule("1 - out**2", lambda g, out, x: g * sech(x) ** 2), ACTIVATION)
-sech: Op = smooth("sech", _sech, Rule("-out * tanh(x)", lambda g, out, x: -g * (out * tanh(x))))
+tanh = smooth("tanh", np.tanh, Rule("1 - out**2", lambda g, out, x: g * tanh_slope(x)), ACTIVATION)
+tanh_slope: Op = Elementwise(
+    "tanh_slope",
+    "1 - tanh(x)**2",
+    _tanh_slope,
+    x=Rule("-2 * out * tanh(x)", lambda g, out, x: g * out * tanh(x) * -2),
+)
 softplus = smooth(
     "softplus", _softplus, Rule("sigmoid(x)", lambda g, out, x: g * sigmoid(x)), ACTIVATION
 )

@@ -17,6 +17,7 @@ from minigrad.engine.graph import Node, newest_first, nodes_of
 from minigrad.engine.origins import MOST_ENTRIES, Origin, origin_of
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.calls import calls_of
+from minigrad.nn.fused.unfolding import unfold
 from minigrad.notation.formulas import Hadamard, Norm, instantiate, number, symbol
 from minigrad.notation.lettering import told_apart
 from minigrad.notation.phrases import Made, Phrases
@@ -282,6 +283,7 @@ def _nodes_behind(loss: Tensor, feature: str) -> list[Node]:
     roots = [_node_of(loss, feature, "output")]
     if loss.numel() != 1:
         raise ValueError(f"{feature} needs a scalar, not {describe(loss)}; use sum() or mean()")
+    unfold(roots)
     try:
         return newest_first(roots)
     except RuntimeError:

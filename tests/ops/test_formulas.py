@@ -69,7 +69,6 @@ VOCABULARY = {
     "sigmoid": special.expit,
     "logsigmoid": special.log_expit,
     "softplus": lambda x: np.log(1 + np.exp(x)),
-    "sech": lambda x: 1 / np.cosh(x),
     "relu": lambda x: np.maximum(x, 0),
     "softmax": lambda x: special.softmax(x, -1),
     "log_softmax": special.log_softmax,

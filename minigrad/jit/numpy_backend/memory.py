@@ -1,5 +1,7 @@
 """Which temporaries a line may overwrite, and which it lets go of."""
 
+import math
+
 from minigrad.jit.numpy_backend.spelling import can_overwrite, makes_new_array
 from minigrad.jit.program import Line, Program, Var
 
@@ -24,6 +26,11 @@ def plan_memory(program: Program) -> tuple[dict[Line, Var], dict[Line, list[Var]
             is_free = in_use[x] == k and makes_new_array(maker[x])
             if is_free and (x.shape, x.dtype) == (out.shape, out.dtype):
                 overwrites.setdefault(line, x)
-        large = [x for x in temporaries if x.size * x.dtype.itemsize > WORTH_RELEASING]
+        large = [x for x in temporaries if _bytes(x) > WORTH_RELEASING]
         releases[line] = [x for x in large if last_read[x] == k]
     return overwrites, releases
+
+
+def _bytes(x: Var) -> float:
+    """A fused op's box of saved work may hold any amount."""
+    return math.inf if x.dtype.kind == "O" else x.size * x.dtype.itemsize

@@ -6,6 +6,8 @@ from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
 from minigrad.nn import textbook
 from minigrad.nn.calls import layer
+from minigrad.nn.fused import gelu as gelu_kernel
+from minigrad.nn.fused.op import fused
 from minigrad.ops import sigmoids
 from minigrad.surface.creation import as_tensor
 
@@ -40,6 +42,11 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
         return x * (x * (1 + 0.044715 * x.square()) * math.sqrt(8 / math.pi)).sigmoid()
     if approximate != "none":
         raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}')
+    return _gelu(x) if x.dtype.char == "f" and _gelu.fits(x) else _gelu.plain(x)
+
+
+@fused(gelu_kernel.gelu)
+def _gelu(x: Tensor) -> Tensor:
     return x * sigmoids.normal_cdf(x)
 
 

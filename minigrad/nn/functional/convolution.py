@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import textbook
 from minigrad.nn.calls import layer
 from minigrad.nn.functional.layers import pad
+from minigrad.nn.fused import images
+from minigrad.nn.fused.op import fused
 from minigrad.ops import windows
 from minigrad.ops.op import Shape
 from minigrad.ops.windows import Window
@@ -72,7 +74,18 @@ def conv2d(
             " input must be (N, channels, H, W), and the weight (out, channels/groups, H, W)"
         )
     window = Window(w.shape[2:], per_side("stride", stride), per_side("dilation", dilation))
+    around = tuple(margins(padding, window))
+    given: Any = (x, w) if bias is None else (x, w, bias)
+    one_bias_each = bias is None or getattr(bias, "shape", None) == (len(w),)
+    if groups == 1 and one_bias_each and _has_room(x, window, around) and _conv2d.fits(*given):
+        return _conv2d(*given, window=window, around=around)
+    return _conv2d.plain(*given, window=window, around=around, groups=groups)
 
+
+@fused(images.conv2d)
+def _conv2d(
+    x: Tensor, w: Tensor, bias: Any = None, *, window: Window, around: Shape, groups: int = 1
+) -> Tensor:
     def filtered(patches: Tensor) -> Tensor:
         stack, places = (groups,) if groups > 1 else (), patches.shape[2:]
         filters = w.reshape(*stack, len(w) // groups, -1)
@@ -80,7 +93,15 @@ def conv2d(
         out = out if bias is None else out + w._as_operand(bias).reshape(*filters.shape[:-1], 1)
         return out.reshape(len(w), *places)
 
-    return _slide(filtered, x, window, margins(padding, window))
+    return _slide(filtered, x, window, around)
+
+
+def _has_room(x: Tensor, window: Window, around: Sequence[int]) -> bool:
+    """Whether x is a batch of images, in which the window fits."""
+    if x.ndim != 4:
+        return False
+    left, right, top, bottom = around
+    return min(window.positions((top + x.shape[2] + bottom, left + x.shape[3] + right))) > 0
 
 
 def margins(padding: Sides | str, window: Window) -> list[int]:
@@ -112,15 +133,22 @@ def max_pool2d(
     x = as_tensor(input)
     window, inner, outer = _pooling(x, kernel_size, stride, padding, dilation, ceil_mode)
     around = list(np.add(inner, outer))
+    if not any(around):
+        overlap = any(d > 1 or k > s for k, s, d in zip(*window, strict=True))
+        quick = not overlap and _has_room(x, window, around) and _max_pool2d.fits(x)
+        return (_max_pool2d if quick else _max_pool2d.plain)(x, window=window)
 
     def largest(patches: Tensor) -> Tensor:
-        if not any(around):
-            return windows.max_pool(patches)
         image = pad(np.ones((1, 1, *x.shape[-2:]), bool), around)
         return windows.max_pool(patches, windows.unfold(image, window=window))
 
     lowest = {"f": -math.inf, "b": False}.get(x.dtype.kind)
     return _slide(largest, x, window, around, np.iinfo(x.dtype).min if lowest is None else lowest)
+
+
+@fused(images.max_pool2d)
+def _max_pool2d(x: Tensor, window: Window) -> Tensor:
+    return _slide(windows.max_pool, x, window, [0] * 4)
 
 
 @layer(textbook.avg_pool)
@@ -141,8 +169,8 @@ def avg_pool2d(
     x = x if x.dtype == np.int64 else x._floats()
     window, inner, outer = _pooling(x, kernel_size, stride, padding, 1, ceil_mode)
 
-    def totals(images: Tensor, around: Sequence[int]) -> Tensor:
-        return _slide(lambda patches: patches.sum(1), images, window, around)
+    def totals(planes: Tensor, around: Sequence[int]) -> Tensor:
+        return _slide(lambda patches: patches.sum(1), planes, window, around)
 
     counted = pad(np.ones((1, *x.shape[-2:]), x.dtype), inner, value=float(count_include_pad))
     total = totals(x, list(np.add(inner, outer)))

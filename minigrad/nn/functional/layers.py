@@ -10,6 +10,8 @@ from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
 from minigrad.nn import textbook
 from minigrad.nn.calls import layer
+from minigrad.nn.fused import attention
+from minigrad.nn.fused.op import fused
 from minigrad.ops import indexing, products, validation
 from minigrad.surface.creation import as_tensor, as_tensors
 from minigrad.surface.random import rand
@@ -141,9 +143,10 @@ def scaled_dot_product_attention(
     if is_causal and attn_mask is not None:
         raise ValueError("pass either attn_mask or is_causal=True, not both")
     q, k, v = as_tensors(query, key, value)
-    scores = (q * (q.shape[-1] ** -0.5 if scale is None else scale)) @ k.mT
-    if is_causal:
-        scores = scores + np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    if attn_mask is None and not dropout_p and type(scale) is float and _are_alike(q, k, v):
+        return _attention(q, k, v, scale=scale, causal=bool(is_causal))
+    scores = _scores(q, k, scale, is_causal)
     if attn_mask is None:
         return dropout(scores.softmax(-1), dropout_p) @ v
     mask = as_tensor(attn_mask)
@@ -152,3 +155,22 @@ def scaled_dot_product_attention(
     scores = scores.where(mask, -math.inf) if mask.dtype == bool else scores + mask.to(scores.dtype)
     blind = (scores == -math.inf).all(-1, True)
     return dropout(scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0), dropout_p) @ v
+
+
+def _scores(q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
+    scores = (q * scale) @ k.mT
+    if causal:
+        return scores + np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
+    return scores
+
+
+@fused(attention.attention)
+def _attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
+    return _scores(q, k, scale, causal).softmax(-1) @ v
+
+
+def _are_alike(q: Tensor, k: Tensor, v: Tensor) -> bool:
+    """Whether the kernel can take them: it does not broadcast."""
+    if not (_attention.fits(q, k, v) and q.ndim == k.ndim >= 2):
+        return False
+    return k.shape == (*q.shape[:-2], *v.shape[-2:-1], q.shape[-1]) and k.shape[:-1] == v.shape[:-1]

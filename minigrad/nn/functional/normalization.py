@@ -1,13 +1,15 @@
 """Bringing values to a standard size."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from minigrad.engine.errors import describe, unsupported
-from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.engine.updates import update
 from minigrad.nn import textbook
 from minigrad.nn.calls import layer
+from minigrad.nn.fused import norms
+from minigrad.nn.fused.op import fused
 from minigrad.ops.identity import detach
 from minigrad.ops.op import Shape
 from minigrad.surface.arguments import Dims, numpy_spelling, sizes
@@ -39,7 +41,15 @@ def layer_norm(
     x, shape = as_tensor(input), sizes((normalized_shape,))
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm needs the last axes to be {shape}, but got {describe(x)}")
-    centred, _, variance = _moments(x, tuple(range(x.ndim - len(shape), x.ndim)))
+    given: Any = (x, weight) if bias is None else (x, weight, bias)
+    if type(eps) is float and _layer_norm.fits(*given) and {p.shape for p in given[1:]} == {shape}:
+        return _layer_norm(*given, shape=shape, eps=eps)
+    return _layer_norm.plain(*given, shape=shape, eps=eps)
+
+
+@fused(norms.layer_norm)
+def _layer_norm(x: Tensor, weight: Any, bias: Any = None, *, shape: Shape, eps: float) -> Tensor:
+    centred, variance = _moments(x, tuple(range(x.ndim - len(shape), x.ndim)))
     return _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
 
 
@@ -65,8 +75,8 @@ def batch_norm(
             raise ValueError(
                 f"{describe(given)} is not one number for each channel (axis 1) of {describe(x)}"
             )
-    shape = (x.shape[1], *[1] * (x.ndim - 2))
     if not training:
+        shape = (x.shape[1], *[1] * (x.ndim - 2))
         if running_mean is None or running_var is None:
             raise ValueError("outside training, batch_norm needs running_mean and running_var")
         scale = (as_tensor(running_var).reshape(shape) + eps) ** -0.5
@@ -76,24 +86,32 @@ def batch_norm(
             "in training, batch_norm needs more than one value for each channel, but got"
             f" {describe(x)}. Call model.eval(), or give the DataLoader drop_last=True"
         )
-    centred, mean, variance = _moments(x, (0, *range(2, x.ndim)))
-    out = _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
-    with no_grad():
-        for running, seen in [(running_mean, mean), (running_var, variance * (n / (n - 1)))]:
-            if running is not None:
-                update(running, (1 - momentum) * running + momentum * seen.flatten())
+    moments = norms.channel_moments(_widened(x._floats()))
+    if type(eps) is float and _batch_norm.fits(x, weight, bias):
+        out = _batch_norm(x, weight, bias, moments, eps=eps)
+    else:
+        out = _batch_norm.plain(x, weight, bias, moments, eps=eps)
+    for running, of in [(running_mean, "mean"), (running_var, "variance")]:
+        if running is not None:
+            update(running, norms.moved_towards(running, moments, momentum, of=of, count=n))
     return out
 
 
-def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """x − mean, the mean, and the variance."""
+@fused(norms.batch_norm)
+def _batch_norm(x: Tensor, weight: Any, bias: Any, moments: Tensor, eps: float) -> Tensor:
+    """The `moments` are constants, and here the gradient must pass through them. So start anew."""
+    centred, variance = _moments(x, (0, *range(2, x.ndim)))
+    shape = (x.shape[1], *[1] * (x.ndim - 2))
+    return _affine(_narrowed(centred * (variance + eps) ** -0.5, x), weight, bias, shape)
+
+
+def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
+    """x − mean, and the variance."""
     x = _widened(x)
     # Beside a large offset, the mean's rounding error can outweigh the spread. So centre twice.
-    rough = detach(x).mean(axes, True)
-    shifted = x - rough
-    rest = shifted.mean(axes, True)
-    centred = shifted - rest
-    return centred, rough + rest, centred.square().mean(axes, True)
+    shifted = x - detach(x).mean(axes, True)
+    centred = shifted - shifted.mean(axes, True)
+    return centred, centred.square().mean(axes, True)
 
 
 def _widened(x: Tensor) -> Tensor:

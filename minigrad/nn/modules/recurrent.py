@@ -1,12 +1,15 @@
 """Recurrent layers. Each returns (the output at every step, its last state)."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, ClassVar
 
 from minigrad.engine.errors import describe, unsupported
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.nn import calls, init, textbook
 from minigrad.nn import functional as F
+from minigrad.nn.fused import recurrent as kernels
+from minigrad.nn.fused.op import fused
 from minigrad.nn.modules.basic import blank
 from minigrad.nn.modules.module import Layer
 from minigrad.surface.creation import as_tensor, zeros
@@ -45,6 +48,16 @@ def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Bias, b_hh:
 @calls.layer(textbook.stack)
 def _stack(axis: int, *steps: Tensor) -> Tensor:
     return stack(steps, axis)
+
+
+@fused(kernels.lstm)
+def _lstm(x: Tensor, h: Tensor, c: Tensor, w_ih: Tensor, w_hh: Tensor, *biases: Bias) -> Tensor:
+    """h after each step, and then the last c."""
+    outputs = []
+    for step in x:
+        h, c = lstm_cell(step, h, c, w_ih, w_hh, *(biases or (None, None)))
+        outputs.append(h)
+    return _stack(0, *outputs, c)
 
 
 class _Recurrent(Layer):
@@ -105,8 +118,13 @@ class _Recurrent(Layer):
             raise ValueError(
                 f"{type(self).__name__} needs ({axes}, {self.input_size}), not {describe(x)}"
             )
-        steps = _steps(x.transpose(0, time))
-        starts, ends = iter(self._starts(hx, steps[0])), list[State]()
+        x = x.transpose(0, time)
+        out, ends = self._layers(x, self._starts(hx, x[0]), time)
+        return out, self._last(ends)
+
+    def _layers(self, x: Tensor, firsts: list[State], time: int) -> tuple[Tensor, list[State]]:
+        """The top layer's outputs, along the axis `time`, and each run's last state."""
+        steps, starts, ends = list(x), iter(firsts), []
         for layer in range(self.num_layers):
             steps = [F.dropout(step, self.dropout, self.training and layer > 0) for step in steps]
             runs = []
@@ -115,8 +133,11 @@ class _Recurrent(Layer):
                 runs.append([state[0] for state in states][::order])
                 ends.append(states[-1])
             steps = [cat(both, -1) for both in zip(*runs, strict=True)] if runs[1:] else runs[0]
+        return _stack(time, *steps), ends
+
+    def _last(self, ends: list[State]) -> Any:
         last = tuple(_stack(0, *part) for part in zip(*ends, strict=True))
-        return _stack(time, *steps), last if self._parts > 1 else last[0]
+        return last if self._parts > 1 else last[0]
 
     def _packed(self, packed: Any, hx: Any) -> tuple[Any, Any]:
         """A step moves only the states of the sequences that reach it, which are the first rows."""
@@ -138,12 +159,14 @@ class _Recurrent(Layer):
                 runs.append(cat(outputs[::direction]))
                 ends.append([s if original is None else s[original] for s in state])
             data = cat(runs, -1)
-        last = tuple(_stack(0, *part) for part in zip(*ends, strict=True))
-        return packed._replace(data=data), last if self._parts > 1 else last[0]
+        return packed._replace(data=data), self._last(ends)
+
+    def _weights(self, suffix: str) -> list[Any]:
+        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        return [getattr(self, name + suffix, None) for name in names]
 
     def _run(self, steps: Sequence[Tensor], state: State, suffix: str) -> list[State]:
-        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        weights = [getattr(self, name + suffix, None) for name in names]
+        weights = self._weights(suffix)
         return [state := self._cell(x, *state, *weights) for x in steps]
 
     def _starts(self, hx: Any, x: Tensor) -> list[State]:
@@ -159,13 +182,6 @@ class _Recurrent(Layer):
             given = " and ".join(map(describe, parts))
             raise ValueError(f"the first state must be {what} of shape {shape}, not {given}")
         return list(zip(*parts, strict=True))
-
-
-def _steps(x: Tensor) -> list[Tensor]:
-    """Its rows. Each row's gradient is as large as what it was cut from, so cut by halves."""
-    if len(x) <= 8 or not x.requires_grad:
-        return list(x)
-    return _steps(x[: len(x) // 2]) + _steps(x[len(x) // 2 :])
 
 
 class RNN(_Recurrent):
@@ -204,6 +220,23 @@ class LSTM(_Recurrent):
 
     def _cell(self, *tensors: Any) -> State:
         return lstm_cell(*tensors)
+
+    def _layers(self, x: Tensor, firsts: list[State], time: int) -> tuple[Tensor, list[State]]:
+        """A long batch of sequences goes through each layer as one op."""
+        suffixes = [self._suffixes(layer) for layer in range(self.num_layers)]
+        weights = {s: self._weights(s)[: 4 if self.bias else 2] for s in chain(*suffixes)}
+        tensors, entries = [x, *chain(*firsts, *weights.values())], len(x) * firsts[0][0].numel()
+        if len(x) < 4 or x.ndim != 3 or not _lstm.fits(*tensors, size=entries):
+            return super()._layers(x, firsts, time)
+        starts, ends = iter(firsts), list[State]()
+        for layer, directions in enumerate(suffixes):
+            x, runs = F.dropout(x, self.dropout, self.training and layer > 0), []
+            for suffix, backwards in zip(directions, (False, True), strict=False):
+                out = _lstm(x[::-1] if backwards else x, *next(starts), *weights[suffix])
+                runs.append(out[-2::-1] if backwards else out[:-1])
+                ends.append((out[-2], out[-1]))
+            x = cat(runs, -1) if runs[1:] else runs[0]
+        return x.transpose(0, time), ends
 
 
 class GRU(_Recurrent):

@@ -28,7 +28,6 @@ FUNCTIONS = {
     "log2": lambda x: sympy.log(x) / sympy.log(2),
     "log10": lambda x: sympy.log(x) / sympy.log(10),
     "arctan2": sympy.atan2,
-    "sech": lambda x: 1 / sympy.cosh(x),
     "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
     "logsigmoid": lambda x: sympy.log(_sigmoid(x)),
     "where": lambda condition, a, b: condition * a + (1 - condition) * b,  # conditions are 0 or 1

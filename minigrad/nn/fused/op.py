@@ -1,0 +1,98 @@
+"""An op that stands for many, and becomes them again when someone needs more than a gradient."""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from minigrad.autograd.tape import gradients
+from minigrad.engine.mode import mode
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.identity import clone
+from minigrad.ops.op import Array, Op, Params, Rule, Value, Variadic
+
+# From ∂L/∂out to each input's gradient. The flag says whether the first input wants its own.
+Backward: TypeAlias = Callable[[Array, bool], Sequence[Array]]
+Kernel: TypeAlias = Callable[..., tuple[Array, Backward]]
+
+WORTH_FUSING = 256  # entries. Arrays that are small enough to read in class go op by op.
+
+
+class Saved:
+    """A kernel's backward function, and the shares that it gave and no input has yet taken."""
+
+    def __init__(self, backward: Backward) -> None:
+        self.backward = backward
+        self.waiting: tuple[Any, Any, dict[int, Any]] = (lambda: None, None, {})
+
+
+def _boxed(thing: object) -> Array:
+    """In an array, which is what the graph and the compiler carry."""
+    box = np.empty((), object)
+    box[()] = thing
+    return box
+
+
+def _all_shares(g: Array, saved: Array, first: bool) -> Array:
+    return _boxed(saved.item().backward(g, first))
+
+
+_share = Op("share", "", lambda shares, of: shares.item()[of])
+
+
+class Fused(Variadic):
+    """`kernel` gives on arrays what `plain` gives on tensors. They take the same arguments."""
+
+    def __init__(self, kernel: Kernel, plain: Callable[..., Tensor]) -> None:
+        def forward(*arrays: Array, **params: Any) -> tuple[Array, Array]:
+            out, backward = kernel(*arrays, **params)
+            return out, _boxed(Saved(backward))
+
+        name = kernel.__name__
+        note = "A whole layer in one step."
+        super().__init__(name, f"{name}(inputs)", forward, note=note, each=Rule("g", _all_shares))
+        self.plain, self.saves = plain, True
+        self.all_shares = Op(f"{name}_backward", "", _all_shares)
+
+    def fits(self, *tensors: Any, size: int = 0) -> bool:
+        """Kernels take tensors of one dtype, float32 or float64. A watcher must see every op."""
+        current, first = mode.get(), tensors[0]._data
+        is_watched = current.watcher is not cast(object, current.tracer)  # by any but the compiler
+        if (size or first.size) <= WORTH_FUSING or is_watched:
+            return False
+        return first.dtype.char in "fd" and all(
+            isinstance(x, Tensor) and x._data.dtype is first.dtype and x._data.size for x in tensors
+        )
+
+    def backward(
+        self, i: int, g: Value, out: Value, inputs: Sequence[Value], params: Params
+    ) -> Value:
+        """The inputs ask one by one. The first to ask has all the shares computed."""
+        on_tensors = isinstance(g, Tensor)
+        saved = (inputs[-1]._data if on_tensors else inputs[-1]).item()
+        array, how = (g._data, (g._node, mode.get().recording)) if on_tensors else (g, None)
+        for_array, for_how, shares = saved.waiting
+        if for_array() is not array or for_how != how or i not in shares:
+            shares = self._shares(i, g, inputs, params)
+            saved.waiting = weakref.ref(array), how, shares
+        return shares.pop(i)
+
+    def _shares(self, i: int, g: Value, inputs: Sequence[Value], params: Params) -> dict[int, Any]:
+        *given, box = inputs
+        if not isinstance(g, Tensor):
+            return dict(enumerate(box.item().backward(g, i == 0)[i : len(given)], i))
+        varying = [k for k in range(i, len(given)) if given[k].requires_grad]
+        if not mode.get().recording:  # the compiler is watching, and must see ops
+            shares = self.all_shares(g, box, first=i == 0)
+            return {k: _share(shares, of=k) for k in varying}
+        # These gradients will be differentiated in turn, which only the plain ops allow.
+        copies = [clone(x) for x in given]  # one tensor may be two of the inputs
+        found = gradients([self.plain(*copies, **params)], [g], [copies[k] for k in varying], True)
+        return dict(zip(varying, found, strict=True))
+
+
+def fused(kernel: Kernel) -> Callable[[Callable[..., Tensor]], Fused]:
+    """Give a function of tensors a kernel. Call the result if it `fits`, and else its `plain`."""
+    return functools.partial(Fused, kernel)
