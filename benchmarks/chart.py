@@ -1,7 +1,5 @@
 """Each row's speeds, as multiples of PyTorch's."""
 
-from typing import Any
-
 import matplotlib.pyplot as plt
 import numpy as np
 from timing import speedup
@@ -9,22 +7,29 @@ from timing import speedup
 BARS = {
     "eager": ("minigrad", "#8fbbe8"),
     "compiled": ("minigrad, compiled", "#1f5fa8"),
+    "fused PyTorch": ("PyTorch, fused Adam", "#c0504d"),
     "jax.jit": ("jax.jit", "#e69f00"),
     "NumPy": ("NumPy by hand", "#aaaaaa"),
 }
+TITLES = "Ordinary models, with Adam", "MLPs (batch × layers) and the examples"
 
 
-def draw(rows: list[dict[str, Any]], path: str) -> None:
-    figure, panel = plt.subplots(figsize=(10, 4.2), layout="constrained")
-    for k, (name, (label, colour)) in enumerate(BARS.items()):
-        times = {i: row["times"] for i, row in enumerate(rows) if name in row["times"]}
-        median, low, high = np.transpose([speedup(t[name], t["PyTorch"]) for t in times.values()])
-        places, errors = np.array(list(times)) + (k - 1.5) * 0.22, [median - low, high - median]
-        bars = panel.bar(places, median, 0.21, yerr=errors, color=colour, label=label)
-        panel.bar_label(bars, fmt="%.1f", fontsize=8, padding=1, bbox={"color": "white", "pad": 0})
-    panel.axhline(1, color="black", linewidth=0.8, linestyle="--", label="PyTorch", zorder=0)
-    panel.set_xticks(range(len(rows)), [row["name"].replace("; ", " ×\n") for row in rows])
-    panel.set(ylabel="speed ÷ PyTorch's", title="One training step, float32, one thread")
-    panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(frameon=False)
+def draw(tables: list[dict[str, dict[str, list[float]]]], path: str) -> None:
+    figure, panels = plt.subplots(len(tables), figsize=(10, 7), layout="constrained")
+    figure.suptitle("One training step, float32, one thread")
+    for panel, rows, title in zip(panels, tables, TITLES, strict=True):
+        names = [name for name in BARS if any(name in times for times in rows.values())]
+        for k, name in enumerate(names):
+            ran = {i: times for i, times in enumerate(rows.values()) if name in times}
+            median, low, high = np.transpose([speedup(t[name], t["PyTorch"]) for t in ran.values()])
+            places = np.array(list(ran)) + (k - (len(names) - 1) / 2) * 0.22
+            (label, colour), errors = BARS[name], [median - low, high - median]
+            bars = panel.bar(places, median, 0.21, yerr=errors, color=colour, label=label)
+            backing = {"color": "white", "pad": 0}
+            panel.bar_label(bars, fmt="%.1f", fontsize=8, padding=1, bbox=backing)
+        panel.axhline(1, color="black", linewidth=0.8, linestyle="--", label="PyTorch", zorder=0)
+        panel.set_xticks(range(len(rows)), [name.replace("; ", " ×\n") for name in rows])
+        panel.set(ylabel="speed ÷ PyTorch's", title=title)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.legend(frameon=False)
     figure.savefig(path)

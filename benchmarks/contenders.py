@@ -43,6 +43,34 @@ def framework(library: Any, work: Work, wrap: Callable[..., Any] = lambda f: f) 
     return lambda: step(x, labels)
 
 
+def with_adam(library: Any, make: Any, wrap: Callable[..., Any] = lambda f: f, **how: Any) -> Step:
+    """A step of one of models.py's programs."""
+    mg.manual_seed(0)
+    weights, (model, loss_of, arrays) = make(mg)[0].float().state_dict(), make(library)
+    model.float().load_state_dict({key: library.tensor(w.numpy()) for key, w in weights.items()})
+    optimizer = library.optim.Adam(model.parameters(), **how)
+
+    @wrap
+    def step(*batch: Any) -> Any:
+        optimizer.zero_grad()
+        loss = loss_of(*batch)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    batch = [library.tensor(x) for x in arrays]
+    return lambda: step(*batch)
+
+
+def adam_contenders(make: Any) -> dict[str, Step]:
+    return {
+        "eager": with_adam(mg, make),
+        "compiled": with_adam(mg, make, mg.compile),
+        "PyTorch": with_adam(torch, make),
+        "fused PyTorch": with_adam(torch, make, fused=True),
+    }
+
+
 def _layers(work: Work) -> list[np.ndarray]:
     """W, b, W, b, … with each W as (inputs, outputs)."""
     return [w.T.copy() for w in work.weights.values()]

@@ -1,4 +1,4 @@
-"""Scalar ops, import time, peak memory, and growth with depth and batch."""
+"""Scalar ops, import time, peak memory, Jacobians, and how costs grow."""
 
 import os
 import statistics
@@ -9,6 +9,7 @@ import tracemalloc
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from micrograd.engine import Value
 from threadpoolctl import threadpool_limits
 from timing import Step, interleaved, speedup, spread
@@ -73,8 +74,47 @@ def peak_bytes(step: Step) -> int:
     return peak
 
 
+def filling(rows: int) -> Step:
+    w = mg.ones(8, requires_grad=True)
+
+    def step() -> None:
+        y = mg.zeros(rows, 8)
+        for i in range(rows):
+            y[i] = w * i
+        y.sum().backward()
+
+    return step
+
+
+def iterating(rows: int) -> Step:
+    x = mg.ones(rows, 64, requires_grad=True)
+    return lambda: sum(row.square().sum() for row in x).backward()
+
+
+def growth(what: str, small: Step, large: Step) -> list[str]:
+    longer = speedup(*interleaved({"small": small, "large": large}).values())[0]
+    larger = peak_bytes(large) / peak_bytes(small)
+    return [f"Ten times the {what}", f"{longer:.1f}× the time, {larger:.1f}× the memory"]
+
+
+def derivatives() -> dict[str, dict[str, Step]]:
+    """Of tanh(Wx), and of its sum."""
+    w, x = mg.randn(200, 200).float() / 15, mg.randn(200).float()
+    their_w, their_x = torch.tensor(w.numpy()), torch.tensor(x.numpy())
+    return {
+        "jacobian": {
+            "ours": lambda: mg.jacobian(lambda x: (w @ x).tanh())(x),
+            "theirs": lambda: torch.func.jacrev(lambda x: (their_w @ x).tanh())(their_x),
+        },
+        "hessian": {
+            "ours": lambda: mg.hessian(lambda x: (w @ x).tanh().sum())(x),
+            "theirs": lambda: torch.func.hessian(lambda x: (their_w @ x).tanh().sum())(their_x),
+        },
+    }
+
+
 def overheads() -> Iterator[list[str]]:
-    yield ["Measure", "Result", "Aim"]
+    yield ["Measure", "Result"]
     times = interleaved(
         {
             "ours": lambda: chain(mg.tensor(0.5, requires_grad=True)),
@@ -82,16 +122,18 @@ def overheads() -> Iterator[list[str]]:
         }
     )
     ratio = spread(speedup(*times.values()))
-    yield ["400 scalar ops and their backward, over micrograd's speed", ratio, "1×"]
-    yield ["`import minigrad`, after NumPy", f"{import_seconds() * 1e3:.0f} ms", "50 ms"]
+    yield ["400 scalar ops and their backward, over micrograd's speed", ratio]
+    yield ["`import minigrad`, after NumPy", f"{import_seconds() * 1e3:.0f} ms"]
     if sys.platform == "linux":
         ours, theirs = (printed(DIGITS_RUN.format(name)) / 1024 for name in ("minigrad", "torch"))
         result = f"{ours:.0f} MiB, against PyTorch's {theirs:.0f}"
-        yield ["Peak memory of a digits-sized run", result, "a quarter"]
-    steps = {"base": deep_step(10, 128), "depth": deep_step(100, 128), "batch": deep_step(10, 1280)}
+        yield ["Peak memory of a digits-sized run", result]
+    torch.set_num_threads(1)
     with threadpool_limits(1):
-        times = interleaved(steps)
-    for what in ("depth", "batch"):
-        longer = speedup(times["base"], times[what])[0]
-        larger = peak_bytes(steps[what]) / peak_bytes(steps["base"])
-        yield [f"Ten times the {what}", f"{longer:.1f}× the time, {larger:.1f}× the memory", "10×"]
+        for name, steps in derivatives().items():
+            ratio = spread(speedup(*interleaved(steps).values()))
+            yield [f"A 200 × 200 `{name}`, over `torch.func`'s speed", ratio]
+        yield growth("depth", deep_step(10, 128), deep_step(100, 128))
+        yield growth("batch", deep_step(10, 128), deep_step(10, 1280))
+        yield growth("rows, written by `y[i] = w * i`", filling(300), filling(3000))
+        yield growth("rows, read by `for row in x`", iterating(300), iterating(3000))

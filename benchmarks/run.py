@@ -6,62 +6,58 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import Any
+from statistics import median
 
-COLUMNS = [("eager", "PyTorch"), ("compiled", "PyTorch"), ("compiled", "jax.jit")]
-LIBRARIES = ["eager", "compiled", "PyTorch", "jax.jit", "NumPy", "autograd", "MyGrad", "micrograd"]
-Rows = list[dict[str, Any]]
+from timing import interleaved, speedup, spread
+
+OVER_PYTORCH = [("eager", "PyTorch"), ("compiled", "PyTorch")]
+COLUMNS = {
+    "adam": [*OVER_PYTORCH, ("eager", "fused PyTorch"), ("compiled", "fused PyTorch")],
+    "peers": [*OVER_PYTORCH, ("compiled", "jax.jit")],
+}
+Rows = dict[str, dict[str, list[float]]]  # for each model and contender, the seconds per step
 
 
-def measure(threads: int) -> Rows:
+def measure(suite: str, threads: int) -> Rows:
     """Run in a process of its own, because the libraries fix their threads when they load."""
     if hasattr(os, "sched_setaffinity"):  # XLA has no other way to be told
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
     import numpy as np
-    from contenders import contenders
-    from timing import interleaved
+    from contenders import adam_contenders, contenders
+    from models import MODELS
     from tqdm import tqdm
     from workloads import table
 
-    rows = []
-    for work in tqdm(table(), f"{threads} thread(s)"):
-        steps = contenders(work)
+    works = MODELS if suite == "adam" else {work.name: work for work in table()}
+    rows = {}
+    for title, work in tqdm(works.items(), f"{threads} thread(s)"):
+        steps = adam_contenders(work) if suite == "adam" else contenders(work)
         losses = {name: [step().item() for _ in range(4)] for name, step in steps.items()}
         for name in steps:
             np.testing.assert_allclose(losses[name], losses["PyTorch"], rtol=1e-4, err_msg=name)
-        times = interleaved(steps, rest=0.15 * (threads > 1))
-        rows.append({"name": work.name, "targets": work.targets, "times": times})
+        rows[title] = interleaved(steps, rest=0.15 * (threads > 1))
     return rows
 
 
-def measured(threads: int) -> Rows:
+def measured(suite: str, threads: int) -> Rows:
     limits = dict.fromkeys(
         ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], str(threads)
     )
-    command = [sys.executable, __file__, "--measure", str(threads)]
+    command = [sys.executable, __file__, "--measure", suite, str(threads)]
     return json.loads(subprocess.check_output(command, env=os.environ | limits))
 
 
-def ratios(rows: Rows, judged: bool) -> Iterator[list[str]]:
-    from timing import speedup, spread
-
-    yield ["Work (batch; layers)", *(f"{ours} / {theirs}" for ours, theirs in COLUMNS)]
-    for row in rows:
-        cells = [row["name"]]
-        for (ours, theirs), target in zip(COLUMNS, row["targets"], strict=True):
-            ratio = speedup(row["times"][ours], row["times"][theirs])
-            missed = judged and target and ratio[0] < target
-            cells.append(spread(ratio) + f", under the {target}× aim" * bool(missed))
-        yield cells
+def ratios(rows: Rows, columns: list[tuple[str, str]]) -> Iterator[list[str]]:
+    yield ["Model", *(f"{ours} / {theirs}" for ours, theirs in columns)]
+    for title, times in rows.items():
+        yield [title, *(spread(speedup(times[ours], times[theirs])) for ours, theirs in columns)]
 
 
 def microseconds(rows: Rows) -> Iterator[list[str]]:
-    from statistics import median
-
-    yield ["µs per step", *LIBRARIES]
-    for row in rows:
-        times = [row["times"].get(name) for name in LIBRARIES]
-        yield [row["name"], *(f"{median(t) * 1e6:,.0f}" if t else "" for t in times)]
+    names = list(next(iter(rows.values())))
+    yield ["µs per step", *names]
+    for title, times in rows.items():
+        yield [title, *(f"{median(times[k]) * 1e6:,.0f}" if k in times else "" for k in names)]
 
 
 def show(title: str, table: Iterator[list[str]]) -> None:
@@ -71,19 +67,31 @@ def show(title: str, table: Iterator[list[str]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def blas() -> str:
+    import numpy  # noqa: F401 (loads its BLAS)
+    from threadpoolctl import threadpool_info
+
+    found = [x for x in threadpool_info() if x["user_api"] == "blas"]
+    return ", ".join(f"{x['internal_api']} with {x.get('architecture')} kernels" for x in found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--measure", type=int, help=argparse.SUPPRESS)
-    if threads := parser.parse_args().measure:
-        return print(json.dumps(measure(threads)))
+    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    if job := parser.parse_args().measure:
+        return print(json.dumps(measure(job[0], int(job[1]))))
+    print("NumPy's BLAS:", blas() or "unknown")
     from chart import draw
     from overheads import overheads
+    from whole_process import whole_process
 
-    rows = measured(1)
-    show("One thread", ratios(rows, judged=True))
-    show("One thread, every contender", microseconds(rows))
-    draw(rows, "performance.png")
-    show("Two threads", ratios(measured(2), judged=False))
+    results = {suite: measured(suite, 1) for suite in COLUMNS}
+    for suite, rows in results.items():
+        show("One thread", ratios(rows, COLUMNS[suite]))
+        show("One thread", microseconds(rows))
+    draw(list(results.values()), "performance.png")
+    show("Two threads", ratios(measured("adam", 2) | measured("peers", 2), OVER_PYTORCH))
+    show("From start to finish", whole_process())
     show("Overheads", overheads())
 
 

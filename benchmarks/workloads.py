@@ -1,4 +1,4 @@
-"""What is timed: the rows of the table, with their targets."""
+"""What is timed: the models that every library runs."""
 
 import sys
 from collections.abc import Callable
@@ -24,20 +24,17 @@ class Work(NamedTuple):
     x: np.ndarray
     labels: np.ndarray
     weights: dict[str, np.ndarray]
-    targets: tuple[float | None, ...]  # eager / PyTorch, compiled / PyTorch, compiled / jax.jit
 
 
-def _work(
-    name: str, kind: str, build: Any, x: np.ndarray, classes: int, *targets: float | None
-) -> Work:
+def _work(name: str, kind: str, build: Any, x: np.ndarray, classes: int) -> Work:
     mg.manual_seed(0)
     model = build(mg).float()
     weights = {key: w.numpy().copy() for key, w in model.state_dict().items()}
     labels = np.random.default_rng(1).integers(0, classes, len(model(mg.tensor(x))))
-    return Work(name, kind, build, x, labels, weights, targets)
+    return Work(name, kind, build, x, labels, weights)
 
 
-def mlp(batch: int, widths: list[int], *targets: float | None) -> Work:
+def mlp(batch: int, widths: list[int]) -> Work:
     def build(library: Any) -> Any:
         nn, layers = library.nn, []
         for k in range(1, len(widths)):
@@ -45,7 +42,7 @@ def mlp(batch: int, widths: list[int], *targets: float | None) -> Work:
         return nn.Sequential(*layers[:-1])
 
     x = np.random.default_rng(0).standard_normal((batch, widths[0]), np.float32)
-    return _work(f"{batch}; {'-'.join(map(str, widths))}", "mlp", build, x, widths[-1], *targets)
+    return _work(f"{batch}; {'-'.join(map(str, widths))}", "mlp", build, x, widths[-1])
 
 
 def table() -> list[Work]:
@@ -57,11 +54,11 @@ def table() -> list[Work]:
         return char_transformer.network(VOCABULARY, library)
 
     return [
-        mlp(150, [4, 3], 2, 4.5, 1),
-        mlp(100, [2, 16, 16, 2], 2, 4.5, 1),
-        mlp(32, [64, 64, 10], 2, 4.5, 1),
-        mlp(128, [784, 256, 10], 0.9, 1.1, 0.9),
-        _work("CNN", "cnn", lambda lib: mnist_cnn.network(lib.nn), images, 10, 0.6, 0.8, None),
-        _work("transformer", "transformer", transformer, tokens, VOCABULARY, 0.6, 0.8, None),
-        mlp(512, [1024, 1024, 1024, 10], None, None, None),
+        mlp(150, [4, 3]),
+        mlp(100, [2, 16, 16, 2]),
+        mlp(32, [64, 64, 10]),
+        mlp(128, [784, 256, 10]),
+        _work("CNN", "cnn", lambda lib: mnist_cnn.network(lib.nn), images, 10),
+        _work("transformer", "transformer", transformer, tokens, VOCABULARY),
+        mlp(512, [1024, 1024, 1024, 10]),
     ]
