@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 MODULES = [
-    "", ".autograd", ".info", ".linalg", ".nn", ".nn.functional", ".nn.init", ".nn.utils", ".optim",
-    ".optim.lr_scheduler", ".utils.data", ".distributions", ".cuda", ".testing",
+    "", ".autograd", ".autograd.functional", ".info", ".linalg", ".nn", ".nn.functional",
+    ".nn.init", ".nn.utils", ".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".utils.data",
+    ".distributions", ".cuda", ".accelerator", ".amp", ".testing",
 ]  # fmt: skip
 
 
@@ -18,7 +19,8 @@ def signature(function: Any, bound: bool) -> str:
     found = inspect.signature(function)
     bare = [p.replace(annotation=p.empty) for p in found.parameters.values()]
     bare = bare[1:] if bound and bare and bare[0].name == "self" else bare
-    return str(found.replace(parameters=bare, return_annotation=found.empty))
+    text = str(found.replace(parameters=bare, return_annotation=found.empty))
+    return re.sub(r"<function (\w+) at \w+>", r"\1", text)
 
 
 def entry(name: str, thing: Any, indent: str = "") -> str:
