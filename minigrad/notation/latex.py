@@ -35,7 +35,7 @@ class Latex(Text):
     SIGNS: ClassVar[dict[type, str]] = {
         **Text.SIGNS, ast.Sub: " - ", ast.Mult: r" \cdot ", Chained: r" \times ", ast.USub: "-",
         ast.MatMult: r" \mathbin{@} ", ast.Mod: r" \bmod ", ast.LtE: r" \le ", ast.GtE: r" \ge ",
-        Hadamard: r" \odot ", Juxtaposed: r" \cdot ", Scaled: r" \cdot ",
+        ast.NotEq: r" \ne ", Hadamard: r" \odot ", Juxtaposed: r" \cdot ", Scaled: r" \cdot ",
     }  # fmt: skip
     BRACKETS, BARS, ELLIPSIS = r"\left({}\right)", r"\left\|{}\right\|", r"\dots "
     NO_SIGN = " "

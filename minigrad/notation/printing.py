@@ -29,7 +29,8 @@ class Text:
     SIGNS: ClassVar[dict[type, str]] = {
         ast.Add: " + ", ast.Sub: " − ", ast.Mult: "·", Chained: " × ", ast.MatMult: " @ ",
         ast.Mod: " mod ", ast.USub: "−", ast.Eq: " = ", ast.Lt: " < ", ast.Gt: " > ",
-        ast.LtE: " ≤ ", ast.GtE: " ≥ ", Hadamard: " ⊙ ", Juxtaposed: "·", Scaled: "·",
+        ast.LtE: " ≤ ", ast.GtE: " ≥ ", ast.NotEq: " ≠ ", Hadamard: " ⊙ ", Juxtaposed: "·",
+        Scaled: "·",
     }  # fmt: skip
     BRACKETS, BARS, ELLIPSIS = "({})", "‖{}‖", "…"
     NO_SIGN = ""

@@ -1,11 +1,15 @@
 """Each op's textbook formulas, which teaching shows, are held to the code that runs."""
 
+import ast
+
 import numpy as np
 import pytest
 from helpers import assert_close
 from scipy import special
 from test_every_op import OPS, RULES
 
+from minigrad.notation.latex import Latex
+from minigrad.notation.printing import Text
 from minigrad.ops.families import LINEAR, MOVING, NEVER_A_VIEW
 from minigrad.ops.op import Elementwise, Variadic
 from minigrad.ops.windows import Window
@@ -129,3 +133,10 @@ def test_what_an_ops_families_say_of_it_is_true(name):
         elsewhere = [x**2 for x in inputs]
         there = op.backward(0, g, op(*elsewhere, **params), elsewhere, params)
         assert_close(there, op.backward(0, g, out, inputs, params))
+
+
+@pytest.mark.parametrize("printer", [Text(), Latex()], ids=["text", "latex"])
+def test_every_formula_can_be_printed(printer):
+    formulas = [rule.formula for op in OPS.values() for rule in op.rules if rule]
+    trees = [ast.parse(formula, mode="eval").body for formula in formulas]
+    assert all(printer(tree) for tree in trees)
