@@ -37,6 +37,7 @@ def members(kind: type, public: list[Any]) -> Iterator[str]:
     bases = [base for base in kind.__mro__[1:] if any(base is thing for thing in public)]
     for name, member in inspect.getmembers(kind):
         own = name[0] != "_" and not any(hasattr(base, name) for base in bases)
+        own = own and hasattr(kind, name)  # a method that stays out is listed, but raises
         if own and (inspect.isroutine(member) or isinstance(member, property)) and member.__doc__:
             yield entry(name, member, "  ")
 

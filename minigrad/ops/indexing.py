@@ -80,12 +80,14 @@ class Pieces:
     __array_ufunc__ = None  # so that array + Pieces comes to us
 
     def __add__(self, other: Any) -> Any:
+        """Pieces + Pieces gathers them. Adding anything else makes a whole array."""
         if type(other) is not Pieces:
             return self.whole() + other
         self.pieces += other.pieces  # no one but the loop holds us
         return self
 
     def __radd__(self, rest: Array) -> "Pieces":
+        """array + Pieces: the array becomes the rest, and is not copied until the end."""
         return Pieces(self.shape, self.dtype, self.pieces, rest)
 
     def whole(self) -> Array:

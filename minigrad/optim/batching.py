@@ -13,7 +13,7 @@ import numpy as np
 from minigrad.ops.op import Array
 from minigrad.optim.updates import Group, State, Update, sgd
 
-SMALL, BLOCK, LARGE = 2**13, 2**15, 2**18  # entries
+JOINABLE, BLOCK, LARGE = 2**13, 2**15, 2**18  # entries
 NUMBERS = int, float  # in a state, these hold for every entry, as the count of steps does
 Job: TypeAlias = tuple[Array, Array, State]  # a parameter, its gradient and its state
 Result: TypeAlias = tuple[Array, State]
@@ -26,7 +26,7 @@ def update_all(update: Update, jobs: Sequence[Job], group: Group) -> list[Result
     results: list[Any] = [None] * len(jobs)
     alike = defaultdict(list)
     for k, (p, g, state) in enumerate(jobs):
-        if p.ndim > 0 and p.size <= SMALL and _is_entrywise(state, p):
+        if p.ndim > 0 and p.size <= JOINABLE and _is_entrywise(state, p):
             alike[p.dtype, *state, *[x for x in state.values() if type(x) in NUMBERS]].append(k)
         elif p.size >= LARGE and _is_entrywise(state, p):
             results[k] = _in_blocks(update, p, g, state, group)

@@ -1,6 +1,8 @@
 """Layers that run as one op: PyTorch's results, and all that the plain ops allow."""
 
+import gc
 import itertools
+import weakref
 
 import mpmath
 import numpy as np
@@ -206,3 +208,29 @@ def test_check_gradient_goes_through_a_kernel():
     right = value_and_slope(loss, x)[1]
     assert mg.check_gradient(loss, lambda x: right, x)
     assert not mg.check_gradient(loss, lambda x: 2 * right, x)
+
+
+def test_shares_that_nobody_takes_are_freed():
+    layer, x = nn.LayerNorm(8), leaf(np.random.default_rng(0).normal(size=IMAGES))
+    out = layer(x)
+    saved = weakref.ref(out.grad_fn.inputs[-1])
+    mg.autograd.grad(out.sin().sum(), x, create_graph=True)  # the weight's share is not asked for
+    del out
+    gc.collect()
+    assert saved() is None
+
+
+def test_a_long_channel_keeps_float32s_digits():
+    x = (np.random.default_rng(0).random((64, 1, 56, 56)) < 0.13).astype(np.float32)
+    exact = x.astype(np.float64)
+    expected = (exact - exact.mean()) / np.sqrt(exact.var() + 1e-5)
+    found = nn.BatchNorm2d(1).float()(mg.tensor(x))
+    np.testing.assert_allclose(found.numpy(), expected, rtol=5e-7)
+
+
+def test_numpy_gives_the_usual_layout_whatever_the_kernel_chose():
+    model = nn.Sequential(nn.Conv2d(4, 3, 2), nn.Flatten(), nn.Linear(168, 100))
+    x = mg.randn(IMAGES)
+    model(x).sum().backward()
+    mg.optim.Adam(model.parameters()).step()
+    assert all(t.numpy().flags.c_contiguous for t in [model[0](x), *model.parameters()])

@@ -170,7 +170,7 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> T
 
 
 def _are_alike(q: Tensor, k: Tensor, v: Tensor) -> bool:
-    """Whether the kernel can take them: it does not broadcast."""
-    if not (_attention.fits(q, k, v) and q.ndim == k.ndim >= 2):
+    """Whether the kernel can take them. It does not broadcast, and a long sum costs it digits."""
+    if not (_attention.fits(q, k, v) and q.ndim == k.ndim >= 2 and k.shape[-2] <= 1024):
         return False
     return k.shape == (*q.shape[:-2], *v.shape[-2:-1], q.shape[-1]) and k.shape[:-1] == v.shape[:-1]

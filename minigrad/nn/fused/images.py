@@ -72,12 +72,13 @@ def max_pool2d(x: Array, window: Window) -> tuple[Array, Backward]:
     for k, place in enumerate(places[1:], 1):
         seen = images[place].copy()
         beats = ~(seen <= out) & (out == out)  # a tie stays with the first, and so does a NaN
-        np.maximum(winner, beats * winner.dtype.type(k), out=winner)
+        np.maximum(winner, beats * winner.dtype.type(k), out=winner)  # winner[beats] = k, quicker
         np.maximum(out, seen, out=out)
 
     def backward(g: Array, _: bool) -> list[Array]:
         dx, bits = np.zeros(images.shape, x.dtype), BITS[x.itemsize]
-        g = np.ascontiguousarray(g.transpose(IMAGES_LAST)).view(bits)  # see kernels.keep
+        # We multiply g's bits, as integers, because as floats ∞ × 0 would be NaN and not 0.
+        g = np.ascontiguousarray(g.transpose(IMAGES_LAST)).view(bits)
         for k, place in enumerate(places):
             dx.view(bits)[place] = g * (winner == k)
         return [dx.transpose(IMAGES_FIRST)]

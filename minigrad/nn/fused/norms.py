@@ -6,6 +6,8 @@ from minigrad.nn.fused.op import Backward
 from minigrad.ops.kernels import SMALL, total
 from minigrad.ops.op import Array, Op, Shape
 
+STRETCH = 512  # entries
+
 
 def _mean(rows: Array) -> Array:
     n = rows.shape[1]  # along a long row NumPy adds in pairs, which keeps the digits
@@ -13,7 +15,13 @@ def _mean(rows: Array) -> Array:
 
 
 def _mean_product(a: Array, b: Array) -> Array:
-    return np.vecdot(a, b)[:, None] / a.shape[1]
+    """A dot product adds one by one, which loses digits. So a long row goes in stretches."""
+    n = a.shape[1]
+    if n <= STRETCH:
+        return np.vecdot(a, b)[:, None] / n
+    end = n - n % STRETCH
+    dots = np.vecdot(*(x[:, :end].reshape(len(x), -1, STRETCH) for x in (a, b)))
+    return (dots.sum(1) + np.vecdot(a[:, end:], b[:, end:]))[:, None] / n
 
 
 def _centred(rows: Array) -> tuple[Array, Array, Array]:

@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from minigrad.ops.op import Array, Op, Params, Rule, Value, Variadic
 # From ∂L/∂out to each input's gradient. The flag says whether the first input wants its own.
 Backward: TypeAlias = Callable[[Array, bool], Sequence[Array]]
 Kernel: TypeAlias = Callable[..., tuple[Array, Backward]]
+Shares: TypeAlias = dict[int, Any]  # each input's gradient, by the input's position
 
 WORTH_FUSING = 256  # entries. Arrays that are small enough to read in class go op by op.
 
@@ -25,7 +26,15 @@ class Saved:
 
     def __init__(self, backward: Backward) -> None:
         self.backward = backward
-        self.waiting: tuple[Any, Any, dict[int, Any]] = (lambda: None, None, {})
+        self._waiting: tuple[Callable[[], object], Shares] = (lambda: None, {})
+
+    def keep(self, shares: Shares, during: object) -> None:
+        """A share that nobody takes must be let go: its graph may lead back to us, in a circle."""
+        self._waiting = weakref.ref(during, lambda _: shares.clear()), shares
+
+    def kept(self, during: object) -> Shares:
+        kept_during, shares = self._waiting
+        return shares if kept_during() is during else {}
 
 
 def _boxed(thing: object) -> Array:
@@ -52,15 +61,16 @@ class Fused(Variadic):
 
         name = kernel.__name__
         note = "A whole layer in one step."
-        super().__init__(name, f"{name}(inputs)", forward, note=note, each=Rule("g", _all_shares))
+        rule = Rule("g", _all_shares)  # says that there is a derivative; `backward` computes it
+        super().__init__(name, f"{name}(inputs)", forward, note=note, each=rule)
         self.plain, self.saves = plain, True
         self.all_shares = Op(f"{name}_backward", "", _all_shares)
 
     def fits(self, *tensors: Any, size: int = 0) -> bool:
         """Kernels take tensors of one dtype, float32 or float64. A watcher must see every op."""
         current, first = mode.get(), tensors[0]._data
-        is_watched = current.watcher is not cast(object, current.tracer)  # by any but the compiler
-        if (size or first.size) <= WORTH_FUSING or is_watched:
+        compiler: object = current.tracer  # None, unless a trace is being made
+        if (size or first.size) <= WORTH_FUSING or current.watcher is not compiler:
             return False
         return first.dtype.char in "fd" and all(
             isinstance(x, Tensor) and x._data.dtype is first.dtype and x._data.size for x in tensors
@@ -72,14 +82,12 @@ class Fused(Variadic):
         """The inputs ask one by one. The first to ask has all the shares computed."""
         on_tensors = isinstance(g, Tensor)
         saved = (inputs[-1]._data if on_tensors else inputs[-1]).item()
-        array, how = (g._data, (g._node, mode.get().recording)) if on_tensors else (g, None)
-        for_array, for_how, shares = saved.waiting
-        if for_array() is not array or for_how != how or i not in shares:
-            shares = self._shares(i, g, inputs, params)
-            saved.waiting = weakref.ref(array), how, shares
+        visit = inputs[-1] if on_tensors else g  # a new object each time a backward pass gets here
+        if i not in (shares := saved.kept(visit)):
+            saved.keep(shares := self._shares(i, g, inputs, params), visit)
         return shares.pop(i)
 
-    def _shares(self, i: int, g: Value, inputs: Sequence[Value], params: Params) -> dict[int, Any]:
+    def _shares(self, i: int, g: Value, inputs: Sequence[Value], params: Params) -> Shares:
         *given, box = inputs
         if not isinstance(g, Tensor):
             return dict(enumerate(box.item().backward(g, i == 0)[i : len(given)], i))

@@ -6,7 +6,7 @@ from minigrad.nn.fused.op import Backward
 from minigrad.ops.op import Array
 
 
-def _bell(e: Array, out: Array = None) -> Array:
+def _inverse_slope(e: Array, out: Array = None) -> Array:
     """1/σ′(z) for e = exp(±z). Unlike σ(1 − σ), it keeps its digits in both tails."""
     out = np.divide(1, e, out=out)
     out += e
@@ -48,12 +48,12 @@ def lstm(
         for t in reversed(range(steps)):
             i, f, o, g, squashed = gates[t]
             dh += dout[t]
-            dc += 4 * dh * o / _bell(np.exp(2 * cells[t + 1]))  # tanh′(c) = 4σ′(2c)
+            dc += 4 * dh * o / _inverse_slope(np.exp(2 * cells[t + 1]))  # tanh′(c) = 4σ′(2c)
             np.multiply(dc, g, out=delta[0])
             np.multiply(dc, cells[t], out=delta[1])
             np.multiply(dh, squashed, out=delta[2])
-            delta[:3] /= _bell(raw[t, :3])
-            np.divide(4 * dc * i, _bell(np.exp(2 * raw[t, 3])), out=delta[3])
+            delta[:3] /= _inverse_slope(raw[t, :3])
+            np.divide(4 * dc * i, _inverse_slope(np.exp(2 * raw[t, 3])), out=delta[3])
             dz[:, t] = flat = delta.reshape(4 * n, batch)
             dh = back.dot(flat)
             dc *= f
@@ -61,6 +61,7 @@ def lstm(
         dweights = np.empty_like(weights)
         dweights[order] = dz.dot(inputs[:-1].mT.reshape(steps * batch, -1))
         dx = dz.T.dot(weights[:, n:-1]).reshape(x.shape) if wants_dx else None
-        return [dx, dh.T, dc.T, *(dweights[:, part].copy() for part in np.s_[n:-1, :n, -1, -1])]
+        dw_hh, dw_ih, dbias = dweights[:, :n], dweights[:, n:-1], dweights[:, -1]
+        return [dx, dh.T, dc.T, dw_ih.copy(), dw_hh.copy(), dbias.copy(), dbias.copy()]
 
     return np.concatenate([inputs[1:, :n], cells[-1:]]).mT, backward

@@ -26,12 +26,12 @@ def _graft(node: Node, op: Fused) -> None:
     with UNWATCHED, GradMode(True):
         start, last = now(), op.plain(*given, **node.params)._node
     assert last
+    end, outer_calls = last.born, calls_of(node)
 
     def back_then(time: Any) -> Any:
-        """Backward goes by age, so the new nodes must fit in just before this one."""
+        """Backward goes by age, so squeeze start…end into the one tick before the node's birth."""
         return time and node.born - (end - time) / (end - start + 1)
 
-    end, outer_calls = last.born, calls_of(node)
     for made in ancestors([last], through=lambda made: made.born > start):
         if made.born > start:
             made.born = back_then(made.born)

@@ -153,7 +153,10 @@ class Conversions:
         """The values, as a read-only array. Copy it to get one that can be written to."""
         if watcher := mode.get().watcher:
             watcher.read(self)
-        array = np.asarray(self._data).view()
+        array = np.asarray(self._data)
+        # Some ops lay entries out in another order, and some libraries assume the usual one.
+        is_repeated = 0 in array.strides  # an expanded tensor may be too large to copy
+        array = np.asarray(array, order="K" if is_repeated else "C").view()
         array.flags.writeable = False
         return array
 
