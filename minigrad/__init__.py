@@ -77,6 +77,7 @@ _LATER_IN_SURFACE = {
     ],
     "searching": ["bucketize", "isin", "searchsorted", "tril_indices", "triu_indices"],
     "printing": ["set_printoptions"],
+    "factorising": ["pca_lowrank"],
 }  # fmt: skip
 _LATER |= {name: f"surface.{home}" for home, names in _LATER_IN_SURFACE.items() for name in names}
 if _typing.TYPE_CHECKING:
@@ -92,6 +93,7 @@ if _typing.TYPE_CHECKING:
     from minigrad.jit.compiled import compile
     from minigrad.serialization import load, save
     from minigrad.surface.combining import *  # noqa: F403
+    from minigrad.surface.factorising import *  # noqa: F403
     from minigrad.surface.kinds import *  # noqa: F403
     from minigrad.surface.rarer_functions import *  # noqa: F403
     from minigrad.surface.printing import *  # noqa: F403

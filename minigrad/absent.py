@@ -28,9 +28,10 @@ STAYS_OUT = {
     "It reads no pickled checkpoints: move the weights as safetensors, as docs/pytorch.md shows": (
         "hub model_zoo"
     ),
-    "Use numpy.linalg on x.numpy(), which has no gradient; solve, inv and cholesky have one": (
-        "svd svdvals eig eigh eigvals eigvalsh qr lstsq pinv pinverse matrix_rank pca_lowrank"
+    "Use linalg.svd, eigh, qr or pinv, or else numpy.linalg on x.numpy()": (
+        "svd eig eigvals qr pinverse"
     ),
+    "Use register_full_backward_hook": "register_backward_hook",
     "Use minigrad.grad, jacobian, hessian, vjp and jvp, and a batch axis for vmap": "func vmap",
     "Print the loss, or plot it with Matplotlib; time a step with cProfile": "tensorboard profiler",
     "It needs the real PyTorch: load the data as NumPy arrays, into a TensorDataset": (

@@ -13,9 +13,12 @@ from minigrad.ops import linalg
 from minigrad.surface.arguments import Dims, axes_of, numpy_spelling
 from minigrad.surface.creation import as_tensor, as_tensors
 
-__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve", "vector_norm"]
-if not TYPE_CHECKING:
-    __getattr__, __dir__ = on_first_use(globals(), {})  # a name that we lack says what to do
+_LATER = ["eigh", "eigvalsh", "lstsq", "matrix_rank", "pinv", "qr", "svd", "svdvals"]
+__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve", "vector_norm", *_LATER]
+if TYPE_CHECKING:
+    from minigrad.surface.factorising import *  # noqa: F403
+else:
+    __getattr__, __dir__ = on_first_use(globals(), dict.fromkeys(_LATER, "surface.factorising"))
 
 
 @numpy_spelling
@@ -34,7 +37,7 @@ def norm(
         return x.norm(ord, axes, keepdim)
     if len(axes) != 2:
         raise ValueError(f"a norm with ord={ord!r} does not fit dims {axes} of {describe(x)}")
-    if ord == "fro":
+    if ord == "fro" or (ord in (2, -2) and 1 in map(x.size, axes)):  # it has one singular value
         return x.norm(2, axes, keepdim)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
         raise NotImplementedError(

@@ -1,7 +1,10 @@
 """A mixture: first choose a component, and then draw from it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from minigrad.distributions.categorical import Categorical
 from minigrad.distributions.distribution import Distribution
@@ -49,7 +52,13 @@ class MixtureSameFamily(Distribution):
     def log_prob(self, value: TensorLike) -> Tensor:
         """log Σ exp(log π_k + log p_k(value))."""
         each = self.component_distribution.log_prob(as_tensor(value).unsqueeze(self._axis))
-        return (self.mixture_distribution.logits + each).logsumexp(-1)
+        choice = self.mixture_distribution
+        total = (choice.logits + each).logsumexp(-1, keepdim=True)
+        # A weight of 0 adds nothing, but it has a slope, p_k/p, which its logarithm has lost.
+        unused = (choice.logits == -math.inf) & total.isfinite()
+        gaps = each.where(unused, -math.inf) - total.where(unused, 0)
+        ratios = gaps.clamp(max=math.log(np.finfo(gaps.dtype).max) / 2).exp()  # 0 × ∞ is NaN
+        return total.squeeze(-1) + (choice.probs * ratios).sum(-1).log1p()
 
     def _weighted(self, each: Tensor) -> Tensor:
         shares = self.mixture_distribution.probs

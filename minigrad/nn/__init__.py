@@ -34,6 +34,8 @@ _LATER = {
     ],
     "sample_norms": ["GroupNorm", "RMSNorm", "InstanceNorm1d", "InstanceNorm2d"],
     "cells": ["RNNCell", "LSTMCell", "GRUCell"],
+    "bags": ["EmbeddingBag"],
+    "lazy": ["LazyLinear", "LazyConv1d", "LazyConv2d", "LazyBatchNorm1d", "LazyBatchNorm2d"],
     "attention": ["MultiheadAttention"],
     "transformer": [
         "TransformerEncoderLayer", "TransformerDecoderLayer", "TransformerEncoder",
@@ -43,7 +45,9 @@ _LATER = {
 _HOMES = {name: f"nn.modules.{home}" for home, names in _LATER.items() for name in names}
 if TYPE_CHECKING:
     from minigrad.nn.modules.attention import *  # noqa: F403
+    from minigrad.nn.modules.bags import *  # noqa: F403
     from minigrad.nn.modules.cells import *  # noqa: F403
+    from minigrad.nn.modules.lazy import *  # noqa: F403
     from minigrad.nn.modules.rarer_layers import *  # noqa: F403
     from minigrad.nn.modules.sample_norms import *  # noqa: F403
     from minigrad.nn.modules.resizing import *  # noqa: F403

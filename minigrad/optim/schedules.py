@@ -79,11 +79,12 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     ) -> None:
         _need(min(T_0, T_mult) >= 1, "T_0 and T_mult", "at least 1", (T_0, T_mult))
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        self.T_cur: Any = 0  # epochs since the restart. Unlike `last_epoch`, it keeps a fraction.
         super().__init__(optimizer, last_epoch)
 
     def step(self, epoch: Any = None) -> None:
         """Go on to the next epoch, or to the one given, which may be a fraction."""
-        self.last_epoch = self.last_epoch if epoch is None else epoch - 1
+        self.last_epoch = self.last_epoch + self.T_cur % 1 if epoch is None else epoch - 1
         super().step()
         self.last_epoch = math.floor(self.last_epoch)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from minigrad.engine.tensor import Tensor, TensorLike
-from minigrad.surface.arguments import Dims
+from minigrad.surface.arguments import Dims, numpy_spelling
 from minigrad.surface.creation import as_tensor
 from minigrad.surface.functions import as_function, div, mul, sub, transpose
 
@@ -110,17 +110,24 @@ def take(input: TensorLike, index: TensorLike) -> Tensor:
     return as_tensor(input).take(index)
 
 
-def var_mean(
-    input: TensorLike, dim: Dims = None, *, keepdim: bool = False, **correction: Any
-) -> tuple[Tensor, Tensor]:
-    """`var` and `mean`, over the same axes."""
-    x = as_tensor(input)
-    return x.var(dim, keepdim=keepdim, **correction), x.mean(dim, keepdim)
+def var_mean(input: TensorLike, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`var`, with its arguments, and `mean` over the same axes."""
+    return _with_mean(Tensor.var, as_tensor(input), *args, **kwargs)
 
 
-def std_mean(
-    input: TensorLike, dim: Dims = None, *, keepdim: bool = False, **correction: Any
+def std_mean(input: TensorLike, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`std`, with its arguments, and `mean` over the same axes."""
+    return _with_mean(Tensor.std, as_tensor(input), *args, **kwargs)
+
+
+@numpy_spelling
+def _with_mean(
+    spread: Any,
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    **correction: Any,
 ) -> tuple[Tensor, Tensor]:
-    """`std` and `mean`, over the same axes."""
-    x = as_tensor(input)
-    return x.std(dim, keepdim=keepdim, **correction), x.mean(dim, keepdim)
+    mean = x.mean(None if isinstance(dim, bool) else dim, keepdim)  # a lone bool is `unbiased`
+    return spread(x, dim, unbiased, keepdim, **correction), mean

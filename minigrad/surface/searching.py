@@ -9,12 +9,16 @@ from minigrad.surface.creation import as_tensors, tensor
 from minigrad.surface.devices import Device
 
 
-def searchsorted(sorted_sequence: TensorLike, values: TensorLike, *, right: bool = False) -> Tensor:
-    """How many entries of a sorted row lie below each value; with `right`, at or below it."""
+def searchsorted(
+    sorted_sequence: TensorLike, values: TensorLike, *, right: bool = False, side: str | None = None
+) -> Tensor:
+    """How many entries of a sorted row lie below each value; on the right, at or below it."""
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise ValueError(f'side must be "left" or "right", and agree with right={right}')
     ordered, x = as_tensors(sorted_sequence, values)
     if not ordered.ndim or (ordered.ndim > 1 and ordered.shape[:-1] != x.shape[:-1]):
         raise ValueError(f"{describe(ordered)} must be one row, or one for each of {describe(x)}")
-    return searching.searchsorted(ordered, x, right=right)
+    return searching.searchsorted(ordered, x, right=right or side == "right")
 
 
 def bucketize(input: TensorLike, boundaries: TensorLike, *, right: bool = False) -> Tensor:

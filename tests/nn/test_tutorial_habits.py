@@ -101,7 +101,7 @@ def test_containers_and_tables_take_plain_tensors_as_pytorchs_do():
         ("nn.ConvTranspose1d(3, 1, 1, output_padding=1)(x)", "output_padding"),
         ("nn.GroupNorm(1, 2)(x)", "one number per channel"),
         ("nn.AdaptiveMaxPool1d(1, True)", "return_indices"),
-        ("F.interpolate(x, 2, mode='bicubic')", "mode must be"),
+        ("F.interpolate(x, 2, mode='cubic')", "mode must be"),
         ("F.interpolate(x, 2, align_corners=True)", "align_corners"),
         ("F.smooth_l1_loss(x[0, 0], x[0, 0, :, None])", "one shape"),
         ("nn.utils.rnn.pack_padded_sequence(x, [1, 2, 2])", "enforce_sorted"),

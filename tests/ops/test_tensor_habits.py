@@ -235,7 +235,7 @@ def test_print_options():
         ("x.quantile(50)", "between 0 and 1"),
         ("lib.searchsorted(x, x[0])", "one row, or one for each"),
         ("lib.nn.Embedding(2, 2, sparse=True)", "no sparse tensors: use a dense one"),
-        ("lib.linalg.svd(x)", "numpy.linalg"),
+        ("lib.linalg.eig(x)", "numpy.linalg"),
         ("lib.compile(abs, mode='default', cheque=True)", "no argument 'cheque'"),
         ("x.cuda()", "CPU only"),
         ("x.imag", "no complex"),

@@ -28,6 +28,7 @@ _LATER = {
         "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "interpolate",
         "pixel_shuffle",
     ],
+    "sampling": ["affine_grid", "grid_sample"],
     "sample_norms": ["group_norm", "instance_norm", "rms_norm"],
     "distances": [
         "cosine_similarity", "pairwise_distance", "smooth_l1_loss", "triplet_margin_loss",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from minigrad.nn.functional.distances import *  # noqa: F403
     from minigrad.nn.functional.rarer_activations import *  # noqa: F403
     from minigrad.nn.functional.sample_norms import *  # noqa: F403
+    from minigrad.nn.functional.sampling import *  # noqa: F403
     from minigrad.nn.functional.resizing import *  # noqa: F403
 else:
     __getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -197,17 +197,17 @@ def interpolate(
 ) -> Tensor:
     """Resize the axes after N and C, to a `size` or by a `scale_factor`.
 
-    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear" or "trilinear".
+    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "bicubic" or "trilinear".
     """
     unsupported("interpolate", antialias=antialias or None)
     x = as_tensor(input)
     if not 1 <= (sides := x.ndim - 2) <= 3:
         raise ValueError(f"interpolate needs N, C and one to three more axes, not {describe(x)}")
-    linear = ("linear", "bilinear", "trilinear")[sides - 1]
-    if mode not in (modes := ("nearest", "nearest-exact", "area", linear)):
+    smooth = (("linear",), ("bilinear", "bicubic"), ("trilinear",))[sides - 1]
+    if mode not in (modes := ("nearest", "nearest-exact", "area", *smooth)):
         raise ValueError(f"for {describe(x)}, mode must be one of {modes}, not {mode!r}")
-    if align_corners is not None and mode != linear:
-        raise ValueError(f"align_corners is for {linear!r}, and means nothing to {mode!r}")
+    if align_corners is not None and mode not in smooth:
+        raise ValueError(f"align_corners is for {smooth[0]!r}, and means nothing to {mode!r}")
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate needs either a size or a scale_factor")
     factors = _each("scale_factor", scale_factor, sides)
@@ -218,11 +218,15 @@ def interpolate(
         return _adapted(x, size, sides, "mean")
     for axis, (n, m, factor) in enumerate(zip(x.shape[2:], size, factors, strict=True), 2):
         step = n / m if factor is None or recompute_scale_factor else 1 / factor
-        if mode != linear:
+        if mode == "nearest" and sides == 2 and m in (n, 2 * n):
+            step = n / m  # for images, PyTorch then ignores the factor's fraction
+        places = np.linspace(0, n - 1, m) if align_corners else (np.arange(m) + 0.5) * step - 0.5
+        if mode not in smooth:
             x = x[along(axis, _nearest(n, m, step, mode))]
-        elif m != n:
-            centres = ((np.arange(m) + 0.5) * step - 0.5).clip(0, n - 1)
-            x = _between(x._floats(), axis, np.linspace(0, n - 1, m) if align_corners else centres)
+        elif mode == "bicubic":
+            x = _cubic(x._floats(), axis, places)
+        else:
+            x = x.clone() if m == n else _between(x._floats(), axis, places.clip(0, n - 1))
     return x
 
 
@@ -240,6 +244,15 @@ def _between(x: Tensor, axis: int, places: Any) -> Tensor:
     return x[along(axis, below)] * (1 - share) + x[along(axis, above)] * share
 
 
+def _cubic(x: Tensor, axis: int, places: Any) -> Tensor:
+    """The same from four neighbours, by Keys's cubic with a = −¾. The edges go on."""
+    neighbours = np.floor(places).astype(int) + np.arange(-1, 3)[:, None]
+    d = np.abs(neighbours - places)
+    shares = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    shares = shares.astype(x.dtype).reshape(4, -1, *[1] * (x.ndim - axis - 1))
+    return (x[along(axis, neighbours.clip(0, x.shape[axis] - 1))] * shares).sum(axis)
+
+
 def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     """(..., C·r², H, W) as (..., C, H·r, W·r)."""
     x, r = as_tensor(input), upscale_factor
@@ -247,4 +260,4 @@ def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
         raise ValueError(f"the channels of {describe(x)} do not split into squares of {r} by {r}")
     *batch, channels, height, width = x.shape
     squares = x.reshape(-1, r, r, height, width).permute(0, 3, 1, 4, 2)
-    return squares.reshape(*batch, channels // r**2, height * r, width * r)
+    return squares.reshape(*batch, channels // r**2, height * r, width * r).clone()

@@ -1,32 +1,38 @@
-"""Functions that run before and after a module's `forward`."""
+"""Functions that run before and after a module's `forward`, or in its backward pass."""
 
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from minigrad.engine.errors import describe
 from minigrad.engine.graph import now
 from minigrad.nn.calls import note
+from minigrad.nn.modules.backward_hooks import call_tapped
 
 
 class Hook(NamedTuple):
     function: Callable[..., Any]
-    is_before: bool
-    with_kwargs: bool
+    when: Literal["before", "after", "backward"]
+    with_kwargs: bool = False
 
 
 class Hooks(tuple[Hook, ...]):
     """A module's hooks. A change makes a new tuple, which is how a compiled function notices it."""
 
     def __call__(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        for hook in (hook for hook in self if hook.is_before):
+        for hook in (hook for hook in self if hook.when == "before"):
             if hook.with_kwargs:
                 args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
             elif (changed := hook.function(module, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
+        if backward := [hook.function for hook in self if hook.when == "backward"]:
+            return call_tapped(module, backward, lambda x: self._forward(module, x, kwargs), args)
+        return self._forward(module, args, kwargs)
+
+    def _forward(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         start, result = now(), module.forward(*args, **kwargs)
         note(result, (start, type(module), weakref.ref(module)))
-        for hook in (hook for hook in self if not hook.is_before):
+        for hook in (hook for hook in self if hook.when == "after"):
             given = (args, kwargs) if hook.with_kwargs else (args,)
             if (changed := hook.function(module, *given, result)) is not None:
                 result = changed

@@ -65,7 +65,7 @@ class Module:
     _has_warned = False
     _call_hooks: Any = ()
     _may_lack: tuple[str, ...] = ()  # the buffers that a state_dict need not have
-    cuda, register_backward_hook, register_full_backward_hook = Absent(), Absent(), Absent()
+    cuda, register_backward_hook = Absent(), Absent()
 
     @property
     def training(self) -> bool:
@@ -94,7 +94,7 @@ class Module:
         """Call `hook(module, args)` before each call. What it returns, if any, replaces args."""
         from minigrad.nn.modules.hooks import Hook, attach
 
-        return attach(self, Hook(hook, True, with_kwargs), prepend)
+        return attach(self, Hook(hook, "before", with_kwargs), prepend)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -102,7 +102,15 @@ class Module:
         """Call `hook(module, args, output)` after each call. It may return a new output."""
         from minigrad.nn.modules.hooks import Hook, attach
 
-        return attach(self, Hook(hook, False, with_kwargs), prepend)
+        return attach(self, Hook(hook, "after", with_kwargs), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)`. It may return a new grad_input."""
+        from minigrad.nn.modules.hooks import Hook, attach
+
+        return attach(self, Hook(hook, "backward"), prepend)
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)

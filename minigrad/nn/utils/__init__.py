@@ -10,10 +10,16 @@ from minigrad.lazy import on_first_use
 from minigrad.surface.creation import tensor
 from minigrad.surface.functions import cat, stack
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
+__all__ = [
+    "clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters",
+    "spectral_norm",
+]  # fmt: skip
 
-if not TYPE_CHECKING:
-    __getattr__, __dir__ = on_first_use(globals(), {"rnn": "nn.utils.rnn"})
+_HOMES = {"rnn": "nn.utils.rnn", "spectral_norm": "nn.utils.spectral"}
+if TYPE_CHECKING:
+    from minigrad.nn.utils.spectral import spectral_norm
+else:
+    __getattr__, __dir__ = on_first_use(globals(), _HOMES)
 
 
 @no_grad

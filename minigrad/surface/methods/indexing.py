@@ -125,6 +125,8 @@ class Indexing:
         index = self._convert(index)
         if self.ndim == 0:
             return self[None].gather(dim, index.reshape(-1)).reshape(index.shape)
+        if index.ndim == 0 and self.ndim == 1:
+            return self.gather(dim, index[None]).sum()
         return self[self._places("gather from", dim, index)]
 
     def _places(self: Tensor, action: str, dim: int, index: Tensor) -> Key:

@@ -159,4 +159,6 @@ class Products:
 
 def _blend(x: Tensor, beta: float, product: Tensor, alpha: float) -> Tensor:
     """With a beta of 0, even a NaN in x is dropped: it may have come from `empty`."""
+    if np.broadcast_shapes(x.shape, product.shape) != product.shape:
+        raise ValueError(f"{describe(x)} does not fit a product of shape {product.shape}")
     return (x * beta if beta else x.masked_fill(True, 0)).add(product, alpha=alpha)

@@ -73,6 +73,8 @@ class Rearranging:
     def roll(self: Tensor, shifts: Dims, dims: Dims = None) -> Tensor:
         """Shifted along, so that what falls off the end comes back at the start."""
         axes = None if dims is None else sizes((dims,))
+        if len(sizes((shifts,))) != len(axes or [None]):
+            raise ValueError(f"roll needs one shift for each dim, not {shifts} for {dims}")
         return self._rearranged(lambda places: np.roll(places, sizes((shifts,)), axes))
 
     def rot90(self: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:

@@ -55,6 +55,9 @@ class Scattering:
 
     def index_fill(self: Tensor, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
         """With the slices along `dim` at these indices set to one value."""
+        index = self._convert(index)
+        if index.dtype.kind == "i":  # unlike its kin, it counts from the end too
+            index = index.where(index >= 0, index + self.size(dim))
         key, arrays = self._key(_slices(self, dim, index))
         return indexing.put(self, _to_fit(self, value), *arrays, key=key)
 
@@ -88,7 +91,7 @@ def _to_fit(x: Tensor, source: TensorLike) -> Tensor:
 
 def _scattered(x: Tensor, dim: int, index: TensorLike, src: Any) -> tuple[Any, Tensor]:
     """The places of a scatter, and a value for each."""
-    index, values = x._convert(index), _to_fit(x, src)
+    index, values = x._convert(index)._at_least(1), _to_fit(x, src)
     places = x._places("scatter into", dim, index)
     if values.ndim == 0:
         return places, values.broadcast_to(index.shape)

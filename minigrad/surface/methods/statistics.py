@@ -6,6 +6,7 @@ function refuses.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,15 @@ from minigrad.surface.methods.reductions import Picked, picked
 
 if TYPE_CHECKING:
     from minigrad.engine.tensor import Tensor, TensorLike
+
+# Where a quantile is read, if its place among the sorted entries is not a whole number.
+PLACES: dict[str, Callable[[Tensor], Tensor]] = {
+    "linear": lambda place: place,
+    "lower": lambda place: place.floor(),
+    "higher": lambda place: place.ceil(),
+    "nearest": lambda place: place.round(),
+    "midpoint": lambda place: (place.floor() + place.ceil()) / 2,
+}
 
 
 class Histogram(NamedTuple):
@@ -37,6 +47,8 @@ class Statistics:
     @numpy_spelling
     def median(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         """The middle entry, or the lower of two; with `dim`, its (values, indices)."""
+        if not self.numel():
+            raise ValueError(f"{describe(self)} is empty, and has no median")
         if dim is None:
             middle = self.flatten().median(0).values
             return self.amin().where(self > middle, self).amax()  # so that ties share the gradient
@@ -73,9 +85,17 @@ class Statistics:
 
     @numpy_spelling
     def quantile(
-        self: Tensor, q: TensorLike, dim: int | None = None, keepdim: bool = False
+        self: Tensor,
+        q: TensorLike,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        interpolation: str = "linear",
     ) -> Tensor:
-        """The value that a share q of the entries lie below, on a line between two neighbours."""
+        """The value that a share q of the entries lie below. Between two entries it is "linear",
+        or the "lower", the "higher", the "nearest" or their "midpoint"."""
+        if interpolation not in PLACES:
+            raise ValueError(f"interpolation must be one of {list(PLACES)}, not {interpolation!r}")
         x = self.flatten() if dim is None else self.movedim(dim, -1)
         if not x.size(-1) or not x.is_floating_point():
             raise ValueError(f"quantile needs some floats, and {describe(self)} has none")
@@ -83,7 +103,7 @@ class Statistics:
         if shares.ndim > 1:
             raise ValueError(f"q is a number or a vector, not {describe(shares)}")
         validation.probabilities(shares, what="q", advice="50% is 0.5")
-        place, ordered = shares * (x.size(-1) - 1), x.sort().values
+        place, ordered = PLACES[interpolation](shares * (x.size(-1) - 1)), x.sort().values
         below, above = (ordered[..., k.long()] for k in (place.floor(), place.ceil()))
         found = below.lerp(above, place - place.floor())
         found = (found.movedim(-1, 0) if shares.ndim else found).masked_fill(x.isnan().any(-1), nan)
@@ -102,7 +122,8 @@ class Statistics:
         """The correlations of the rows: each covariance, over the two standard deviations."""
         covariances = self.cov()
         spreads = covariances._at_least(2).diagonal().sqrt()
-        return (covariances / spreads / spreads[:, None]).reshape(covariances.shape)
+        found = (covariances / spreads / spreads[:, None]).reshape(covariances.shape)
+        return found + (found.clamp(-1, 1) - found).detach()  # rounding can take it past ±1
 
     def dist(self: Tensor, other: TensorLike, p: float = 2) -> Tensor:
         """The p-norm of the difference."""
@@ -154,6 +175,8 @@ class Statistics:
         density: bool = False,
     ) -> Histogram:
         """(hist, bin_edges): the counts in this many equal bins, or between these edges."""
+        if range is not None and np.ndim(bins):
+            raise TypeError("give histogram either the bins' edges or a range, and not both")
         edges = bins if isinstance(bins, int) else self._convert(bins).numpy()[()]
         weights = None if weight is None else np.asarray(weight)
         found = np.histogram(self.numpy(), edges, range, density, weights)

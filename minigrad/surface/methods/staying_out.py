@@ -10,3 +10,4 @@ class StayingOut:
     to_sparse, to_sparse_csr = Absent(), Absent()
     imag, cfloat, cdouble = Absent(), Absent(), Absent()
     bfloat16 = Absent()
+    svd, qr, pinverse = Absent(), Absent(), Absent()
