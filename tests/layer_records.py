@@ -20,7 +20,7 @@ from records import (
     sampler,
     shaped,
 )
-from scipy import special, stats
+from scipy import ndimage, special, stats
 
 small = st.integers(1, 2)
 
@@ -265,6 +265,29 @@ def interpolated(x, size, mode):
     return np.apply_along_axis(lambda row: np.interp(places, range(len(row)), row), 2, x)
 
 
+def moved(theta, size, align_corners):
+    pixels = [[(x, y, 1) for x in np.linspace(-1, 1, 4)] for y in (-1, 1)]
+    return np.einsum("nij,hwj->nhwi", theta, pixels)
+
+
+def sampled(x, grid, align_corners):
+    places = [(grid[0, ..., 1 - k] + 1) * (n - 1) / 2 for k, n in enumerate(x.shape[2:])]
+    return ndimage.map_coordinates(x[0, 0], places, order=1, mode="grid-constant")[None, None]
+
+
+CORNERS = {"align_corners": st.just(True)}
+shaped_grid = (
+    st.integers(0, 2**32)
+    .map(np.random.default_rng)
+    .map(
+        lambda rng: (
+            [real(rng, (1, 1, 4, 3)), real(rng, (1, 2, 2, 2)) * 0.7],
+            {"align_corners": True},
+        )
+    )
+)
+
+
 def shuffled(x, upscale_factor):
     out = np.empty((1, 4, 2))
     for i, j in np.ndindex(2, 2):
@@ -286,6 +309,8 @@ for name, reduce in [("max", np.max), ("avg", np.mean)]:
 layer(
     "interpolate", interpolated, one(real, signals, size=st.integers(1, 9), mode=st.just("linear"))
 )
+layer("affine_grid", moved, one(real, st.just((1, 2, 3)), size=st.just((1, 1, 2, 4)), **CORNERS))
+layer("grid_sample", sampled, shaped_grid)
 layer("pixel_shuffle", shuffled, one(real, st.just((4, 2, 1)), upscale_factor=st.just(2)))
 layer(
     "margin_ranking_loss",

@@ -5,7 +5,6 @@ them; the rest is the parameter `key`, with ARRAY where each of the arrays belon
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,18 +65,17 @@ def _add_into(out: Array, x: Array, arrays: Sequence[Array], key: Key) -> None:
         out[key] += x
 
 
-@dataclass
 class Pieces:
     """A gradient that is `rest`, plus some pieces at their places. The backward loop adds them up.
 
     If each row of a matrix sent back a whole matrix, n rows would take n² steps.
     """
 
-    shape: Shape
-    dtype: Any
-    pieces: list[tuple[Array, Sequence[Array], Key]]
-    rest: Array = None
     __array_ufunc__ = None  # so that array + Pieces comes to us
+
+    def __init__(self, shape: Shape, dtype: Any, pieces: list[Any], rest: Array = None) -> None:
+        """Each piece holds the last three arguments of `_add_into`."""
+        self.shape, self.dtype, self.pieces, self.rest = shape, dtype, pieces, rest
 
     def __add__(self, other: Any) -> Any:
         """Pieces + Pieces gathers them. Adding anything else makes a whole array."""

@@ -15,6 +15,8 @@ def first(x: Array, wrong: Array) -> str:
 
 
 def _labels(x: Array, classes: int, ignore_index: int | None = None, what: str = "class") -> Array:
+    if x.dtype.kind == "i" and x.size and x.item(x.argmin()) >= 0 and x.item(x.argmax()) < classes:
+        return x.astype(np.int64)  # the usual case, in few steps
     if x.dtype.kind == "f" and (fraction := ~np.isfinite(x) | (x != np.floor(x))).any():
         raise ValueError(f"{what} {first(x, fraction)} is not a whole number")
     if (outside := ((x < 0) | (x >= classes)) & (x != ignore_index)).any():

@@ -1,10 +1,8 @@
 """There is one device, the CPU. These let code that was written for PyTorch ask for it."""
 
-from dataclasses import dataclass
 from numbers import Integral
 
 
-@dataclass(frozen=True, init=False)
 class device:
     """The CPU. Any other device is refused."""
 
@@ -16,6 +14,12 @@ class device:
                 f"minigrad runs on the CPU only, not on {type!r}."
                 ' Write "cuda" if mg.cuda.is_available() else "cpu"'
             )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device)
+
+    def __hash__(self) -> int:
+        return hash("cpu")
 
     def __str__(self) -> str:
         return "cpu"

@@ -1,7 +1,5 @@
 """einsum: reading the equation, and reducing it to what the op can do."""
 
-import string
-
 import numpy as np
 
 from minigrad.engine.errors import describe
@@ -26,7 +24,9 @@ def einsum(equation: str, *operands: TensorLike) -> Tensor:
         result = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
 
     # Spell "..." out with unused letters, lined up from the right as in broadcasting.
-    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    from string import ascii_letters  # here, to keep `import minigrad` quick
+
+    spare = "".join(letter for letter in ascii_letters if letter not in equation)
     spans = [x.ndim - len(term.replace("...", "")) for x, term in zip(tensors, terms, strict=True)]
     dots = spare[: max(spans)]
     for i, (x, term, span) in enumerate(zip(tensors, terms, spans, strict=True)):

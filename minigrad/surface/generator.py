@@ -1,6 +1,5 @@
 """Where random numbers come from."""
 
-import json
 import operator
 import os
 from typing import Any, Self
@@ -39,12 +38,16 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Where the stream stands, as bytes for `set_state`."""
+        import json  # here, to keep `import minigrad` quick
+
         return Tensor._convert(
             np.frombuffer(json.dumps(self._stream.rng.bit_generator.state).encode(), "B")
         )
 
     def set_state(self, new_state: TensorLike) -> Self:
         """Go back to where `get_state` was called."""
+        import json
+
         rng = np.random.default_rng()
         try:
             rng.bit_generator.state = json.loads(Tensor._convert(new_state).numpy().tobytes())

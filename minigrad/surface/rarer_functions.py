@@ -1,7 +1,5 @@
 """The rarer methods as functions, such as mg.tan(x) for x.tan(). They load on first use."""
 
-from typing import Any
-
 from minigrad.engine.tensor import Tensor, TensorLike
 from minigrad.surface.arguments import Dims, numpy_spelling
 from minigrad.surface.creation import as_tensor
@@ -110,24 +108,33 @@ def take(input: TensorLike, index: TensorLike) -> Tensor:
     return as_tensor(input).take(index)
 
 
-def var_mean(input: TensorLike, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    """`var`, with its arguments, and `mean` over the same axes."""
-    return _with_mean(Tensor.var, as_tensor(input), *args, **kwargs)
-
-
-def std_mean(input: TensorLike, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    """`std`, with its arguments, and `mean` over the same axes."""
-    return _with_mean(Tensor.std, as_tensor(input), *args, **kwargs)
-
-
 @numpy_spelling
-def _with_mean(
-    spread: Any,
-    x: Tensor,
+def var_mean(
+    input: TensorLike,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
-    **correction: Any,
+    *,
+    correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    mean = x.mean(None if isinstance(dim, bool) else dim, keepdim)  # a lone bool is `unbiased`
-    return spread(x, dim, unbiased, keepdim, **correction), mean
+    """`var` and `mean`, over the same axes."""
+    x = as_tensor(input)
+    return x.var(dim, unbiased, keepdim, correction=correction), _mean(x, dim, keepdim)
+
+
+@numpy_spelling
+def std_mean(
+    input: TensorLike,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean`, over the same axes."""
+    x = as_tensor(input)
+    return x.std(dim, unbiased, keepdim, correction=correction), _mean(x, dim, keepdim)
+
+
+def _mean(x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return x.mean(None if isinstance(dim, bool) else dim, keepdim)  # a lone bool is `unbiased`

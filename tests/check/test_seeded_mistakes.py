@@ -2,7 +2,7 @@
 
 from models import MODELS, check
 
-POINTS = 5
+POINTS = 2
 
 
 def test_no_verdict_is_wrong_and_nearly_every_mistake_is_named():

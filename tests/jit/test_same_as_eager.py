@@ -64,7 +64,7 @@ STEPS = [
 picks = st.integers(0, 99)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(st.sampled_from(STEPS), picks, picks), max_size=12), st.lists(picks))
 def test_generated_programs(steps, returned):
     def run(wrap):

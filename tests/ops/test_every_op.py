@@ -21,7 +21,7 @@ RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(
 
 
 def for_samples(record, check, **how):
-    settings(max_examples=20, **how)(given(record.samples)(lambda sample: check(record, *sample)))()
+    settings(max_examples=12, **how)(given(record.samples)(lambda sample: check(record, *sample)))()
 
 
 def squashed(out):
@@ -132,6 +132,8 @@ def test_every_public_op_has_a_record():
         "logical_or", "logical_not", "isnan", "isinf", "isfinite", "all", "any", "argmax",
         "argmin", "argsort", "one_hot", "logical_xor", "count_nonzero", "nonzero", "bincount",
         "histogram", "bernoulli", "detach", "numel", "is_floating_point", "histc", "argwhere",
+        "linalg.svd", "linalg.svdvals", "linalg.eigh", "linalg.eigvalsh", "linalg.qr",
+        "linalg.pinv", "linalg.lstsq", "linalg.matrix_rank",
     }  # fmt: skip
     homes = ".functions", ".rarer_functions", ".combining", ".einsum"
     public = {

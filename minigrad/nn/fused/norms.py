@@ -17,6 +17,8 @@ def _mean(rows: Array) -> Array:
 def _mean_product(a: Array, b: Array) -> Array:
     """A dot product adds one by one, which loses digits. So a long row goes in stretches."""
     n = a.shape[1]
+    if n <= STRETCH and not a.flags.c_contiguous:  # vecdot is slow across memory
+        return _mean(a * b)
     if n <= STRETCH:
         return np.vecdot(a, b)[:, None] / n
     end = n - n % STRETCH
@@ -56,11 +58,13 @@ def layer_norm(
 
 def _by_channel(x: Array) -> Array:
     """A row for each channel. A convolution's result lies that way in memory already."""
-    rows = x.transpose(*range(1, x.ndim), 0).reshape(x.shape[1], -1)
+    rows = x.T if x.ndim == 2 else x.transpose(*range(1, x.ndim), 0).reshape(x.shape[1], -1)
     return rows if rows.shape[1] <= SMALL else np.ascontiguousarray(rows)
 
 
 def _like(x: Array, rows: Array) -> Array:
+    if x.ndim == 2:
+        return rows.T
     return rows.reshape(*x.shape[1:], len(x)).transpose(-1, *range(x.ndim - 1))
 
 
