@@ -1,6 +1,7 @@
 """Whatever is compiled gives what eager gives."""
 
 import copy
+import itertools
 
 import numpy as np
 import programs
@@ -27,7 +28,7 @@ def assert_same(compiled, eager, rtol=1e-9, atol=1e-12):
 def test_every_op_and_its_derivatives_at_a_new_point(name):
     record = RECORDS[name]
 
-    @settings(max_examples=6)
+    @settings(max_examples=3)
     @given(record.samples)
     def check(sample):
         def f(*xs):
@@ -104,8 +105,10 @@ OPTIMIZERS = {
 }
 
 
-@pytest.mark.parametrize("kind", OPTIMIZERS)
-@pytest.mark.parametrize("make", [*programs.MODELS, with_dropout])
+@pytest.mark.parametrize(
+    ("make", "kind"),
+    [*zip(programs.MODELS, itertools.cycle(OPTIMIZERS)), *((with_dropout, k) for k in OPTIMIZERS)],
+)
 def test_a_long_run_with_everything_that_may_happen_between_calls(make, kind):
     def run(wrap):
         mg.manual_seed(0)

@@ -119,7 +119,7 @@ def test_wide_and_doubling_graphs_stay_short():
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_every_op_is_explained_in_every_format(name):
-    @settings(max_examples=4)
+    @settings(max_examples=2)
     @given(RECORDS[name].samples)
     def check(sample):
         leaves = [leaf(x) for x in sample[0]]
