@@ -96,11 +96,20 @@ def one(draw, rng, domain=real, shapes=any_shape, **options):
     return [domain(rng, shape)], drawn
 
 
+def random_mask(draw, rng, shape):
+    """Hypothesis tries False first, so every run has a mask that picks from both sides."""
+    mask = np.asarray(rng.random(shape) < 0.5)
+    if draw(st.booleans()):
+        return mask
+    mask = np.array(mask, ndmin=3)
+    return np.stack([mask, ~mask])
+
+
 @sampler
 def broadcast(draw, rng, *domains, masked=False):
     count = len(domains) + masked
     shapes = draw(mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3))[0]
-    options = {"mask": rng.random(shapes[-1]) < 0.5} if masked else {}
+    options = {"mask": random_mask(draw, rng, shapes[-1])} if masked else {}
     return [domain(rng, shape) for domain, shape in zip(domains, shapes, strict=False)], options
 
 

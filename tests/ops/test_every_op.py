@@ -21,7 +21,7 @@ RULES = [(name, i) for name, op in sorted(OPS.items()) for i, rule in enumerate(
 
 
 def for_samples(record, check, **how):
-    settings(max_examples=8, **how)(given(record.samples)(lambda sample: check(record, *sample)))()
+    settings(max_examples=12, **how)(given(record.samples)(lambda sample: check(record, *sample)))()
 
 
 def squashed(out):
