@@ -15,6 +15,7 @@ import numpy as np
 
 from minigrad.autograd import trees
 from minigrad.engine.errors import is_ours
+from minigrad.inspecting import collector_paused
 
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 MOST_EVENTS, MOST_ENTRIES = 20_000, 20_000_000  # that are remembered of one run
@@ -110,11 +111,12 @@ class Student:
             return on_line
 
         debugger = sys.gettrace()
-        try:
-            sys.settrace(on_call)
-            return run()
-        finally:
-            sys.settrace(debugger)
+        with collector_paused():
+            try:
+                sys.settrace(on_call)
+                return run()
+            finally:
+                sys.settrace(debugger)
 
     def _note(self, frame: FrameType, event: str, returned: Any) -> None:
         self.steps += 1

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.engine.errors import is_ours
 from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
+from minigrad.inspecting import collector_paused
 from minigrad.notation.likeness import Likeness, is_copy, likeness
 from minigrad.notation.variables import Variables, contents_of, is_model, users_frames, variables_of
 from minigrad.ops.op import Array
@@ -111,9 +112,10 @@ def call_with_scope(f: Callable[..., T], *args: Any) -> tuple[T, Scope]:
 
     if sys.getprofile():  # leave a running profiler be
         return f(*args), Scope(None)
-    sys.setprofile(spot)
-    try:
-        result = f(*args)
-    finally:
-        sys.setprofile(None)
+    with collector_paused():
+        sys.setprofile(spot)
+        try:
+            result = f(*args)
+        finally:
+            sys.setprofile(None)
     return result, Scope(frames[0] if frames else None)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from minigrad.engine.errors import callers_frame, is_ours
 from minigrad.engine.tensor import Tensor
+from minigrad.inspecting import fields_of
 from minigrad.nn.modules.module import Module
 
 Variables: TypeAlias = list[tuple[str, Any]]
@@ -63,7 +64,7 @@ def _contents(name: str, x: Any) -> Variables:
         return [(name, x.__self__)]
     if issubclass(kind, type | ModuleType | FunctionType | Tensor) or not kind.__dictoffset__:
         return []
-    fields = object.__getattribute__(x, "__dict__")  # so that none of the user's code runs
+    fields = fields_of(x)
     if kind.__module__.startswith("minigrad.") and not is_model(x):
         return [(name, fields.get("__wrapped__"))]  # mg.compile's function; the rest is our own
     return [(f"{name}.{key}", item) for key, item in _public(fields)[:MOST_ITEMS]]

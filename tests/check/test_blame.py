@@ -1,7 +1,9 @@
 """Which line is blamed, in which function and file, and which lines are called right."""
 
+import gc
 import re
 import runpy
+import sys
 
 import numpy as np
 import pytest
@@ -127,3 +129,27 @@ def test_rtol_is_advised_only_where_rounding_could_be_the_cause(hand, is_rounded
     x = mg.tensor([1.0, 2.0, 3.0], requires_grad=True)
     report = mg.check_steps(x.exp().sum(), {x: hand})
     assert report.verdict == "mismatch" and ("raise rtol" in report.message) == is_rounded
+
+
+def test_code_that_the_garbage_collector_runs_is_not_taken_for_the_students(checked):
+    traced = []
+
+    def on_collection(*_):
+        hooks = filter(None, [sys.gettrace(), sys.getprofile()])
+        traced.extend(hook for hook in hooks if "minigrad" in str(getattr(hook, "__module__", "")))
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(on_collection)
+    gc.set_threshold(1, 10**6, 10**6)  # as often as it can, but only of the newest objects
+    try:
+        report = checked(MLP.replace("1 - H**2", "1 - H"), MLP_ARGS, edits=False)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(on_collection)
+    assert report.line == 8 and traced == []
+
+
+def test_a_global_may_be_an_object_whose_fields_cannot_be_read(checked):
+    """From Python 3.12 on, a TypeVar has room for fields, but no `__dict__`."""
+    program = MLP.replace("1 - H**2", "1 - H") + "import typing\nT = typing.TypeVar('T')\n"
+    assert checked(program, MLP_ARGS, edits=False).line == 8

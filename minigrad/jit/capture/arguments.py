@@ -12,9 +12,9 @@ from minigrad.autograd.tape import Attached
 from minigrad.engine import state
 from minigrad.engine.dtypes import own_array
 from minigrad.engine.tensor import Tensor, wrap
+from minigrad.inspecting import fields_of
 from minigrad.jit.capture.launcher import Launcher, Uncompilable
 from minigrad.jit.capture.stand_ins import StandIn
-from minigrad.jit.capture.surroundings.kinds import fields_of
 from minigrad.jit.capture.surroundings.reach import Surroundings
 from minigrad.jit.capture.surroundings.watches import check_same, items_of
 from minigrad.jit.capture.tensors import Tensors

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.inspecting import fields_of
+
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 # Like minigrad and NumPy, these compute from their arguments alone. All other code is watched.
 STATELESS = {
@@ -91,11 +93,3 @@ def can_read_any_attribute(x: object) -> bool:
     functions = getattr, hasattr, setattr, delattr, vars, dir, *getters
     x = x.func if type(x) is functools.partial else x
     return is_a(x, getters) or any(x is function for function in functions)
-
-
-def fields_of(x: object) -> dict[str, Any]:
-    """vars(x), or nothing. No `__getattr__` of the user's is run."""
-    try:
-        return object.__getattribute__(x, "__dict__")
-    except AttributeError:
-        return {}

@@ -15,10 +15,11 @@ import numpy as np
 
 from minigrad.engine.state import state_of
 from minigrad.engine.tensor import Tensor
+from minigrad.inspecting import fields_of
 from minigrad.jit.capture.launcher import Uncompilable
 from minigrad.jit.capture.surroundings import kinds, watches
 from minigrad.jit.capture.surroundings.bytecode import ANY, LENGTH
-from minigrad.jit.capture.surroundings.kinds import fields_of, is_a, is_stateless
+from minigrad.jit.capture.surroundings.kinds import is_a, is_stateless
 from minigrad.jit.capture.surroundings.modules import Attributes
 from minigrad.jit.capture.surroundings.watches import UNSET, Watch
 from minigrad.jit.capture.tensors import Tensors

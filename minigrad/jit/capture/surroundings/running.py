@@ -1,6 +1,5 @@
 """Seeing each line of the user's code just before it runs, as a debugger does."""
 
-import gc
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.inspecting import collector_paused
 from minigrad.jit.capture.launcher import Uncompilable
 from minigrad.jit.capture.stand_ins import StandIn
 from minigrad.jit.capture.surroundings.bytecode import ANY, LENGTH, Use, uses_by_line
@@ -38,19 +38,17 @@ class Running:
         self._trouble: BaseException | None = None
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        debugger, was_collecting, ours = sys.gettrace(), gc.isenabled(), self._on_call
-        try:
-            gc.disable()  # or a stranger's __del__ could run, and be taken for the function's code
-            sys.settrace(ours)
-            returned = function(*args, **kwargs)
-            if sys.gettrace() is not ours:  # which is also what an error in our own code does
-                self._trouble = self._trouble or Uncompilable("starts a debugger")
-        finally:
-            sys.settrace(debugger)
-            if was_collecting:
-                gc.enable()
-            if self._trouble:  # the function may have caught it
-                raise self._trouble
+        debugger, ours = sys.gettrace(), self._on_call
+        with collector_paused():
+            try:
+                sys.settrace(ours)
+                returned = function(*args, **kwargs)
+                if sys.gettrace() is not ours:  # which is also what an error in our own code does
+                    self._trouble = self._trouble or Uncompilable("starts a debugger")
+            finally:
+                sys.settrace(debugger)
+                if self._trouble:  # the function may have caught it
+                    raise self._trouble
         return returned
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
